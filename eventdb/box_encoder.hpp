@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/eventdb/event.hpp"
+
+namespace pmukit {
+
+/// `thresh=1`, or `edge` with no value.
+struct Term {
+  std::string name;  ///< In lower case.
+  std::optional<std::string> value;
+};
+
+/// An uncore or energy event as its source gives it, before the layout of its box is known.
+struct BoxEventSpec {
+  std::string name;
+  /// Intel's `Unit` ("QPI LL"), Linux's PMU with or without its index ("uncore_ha_0", "power"), libpfm4's
+  /// ("hswep_unc_ha0"), likwid's counter without its number ("MBOX0"), or our own name for the type ("ha").
+  std::string unit;
+  /// The fields of its entry in Intel's list, by Intel's names, except the descriptions; or empty.
+  std::map<std::string, std::string, std::less<>> listed;
+  /// libpfm4's encoding: the control register, then the filters; or empty.
+  std::vector<std::uint64_t> words;
+  /// The terms of `unit/../`, or the modifiers after a name (`:c1` is thresh=1, `:i1` inv=1, `:e1` edge=1).
+  std::vector<Term> terms;
+};
+
+/// How the catalogue reaches the boxes, which are described a layer above it.
+class BoxEncoder {
+ public:
+  virtual ~BoxEncoder() = default;
+  /// Sets the unit, box, encoding, counters and value unit. Bad input if the box is unknown or not established, a term
+  /// does not fit, or a filter needs a value.
+  [[nodiscard]] virtual Event encode(const BoxEventSpec& spec) const = 0;
+};
+
+}  // namespace pmukit

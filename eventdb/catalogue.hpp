@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmukit/eventdb/box_encoder.hpp"
+#include "pmukit/eventdb/event.hpp"
+#include "pmukit/msr/core_pmu.hpp"
+#include "pmukit/topology/topology.hpp"
+
+namespace pmukit {
+
+struct CatalogueOptions {
+  std::vector<std::string> event_files;  ///< --events
+  std::string perfmon_folder;            ///< --perfmon; if empty, $PMUKIT_PERFMON or where `events fetch` puts them.
+  bool kernel_by_default = true;         ///< Whether an event with neither :u nor :k also counts kernel mode.
+};
+
+/// Cuts the text of one -e option into events, at the commas outside `/../` and `{..}`, and expands `@FILE`.
+[[nodiscard]] std::vector<std::string> split_events(std::string_view list);
+/// Resolves `task-clock`, `page-faults:u` and the like, which need no catalogue; nothing for any other text.
+[[nodiscard]] std::optional<Event> software_event(std::string_view text, bool kernel_by_default = true);
+
+/// Every event of one type of core, and of its model's boxes. A source is opened only when a name needs it.
+class Catalogue {
+ public:
+  /// `boxes` may be null, and must outlive the catalogue.
+  Catalogue(const CpuModel& model, CoreType type, const CorePmu& core, const BoxEncoder* boxes,
+            const CatalogueOptions& options);
+  Catalogue(Catalogue&&) noexcept;
+  ~Catalogue();
+
+  /// The events of one piece from split_events: several for a `{group}`, all with group 1, or for a name without its
+  /// umask. Core events typed for another type of core of this model (`cpu_atom/../`) are left out.
+  [[nodiscard]] std::vector<Event> resolve(std::string_view text) const;
+  /// Load latency above `threshold`, by this core's recipe. Refuses if the core has none.
+  [[nodiscard]] Event load_latency(std::uint64_t threshold) const;
+  /// The event with one field (cmask, umask, ldlat, thresh, a filter...) replaced, as `sweep --over` needs it. It gets
+  /// the checks and constraints of any other event.
+  [[nodiscard]] Event with_field(std::string_view text, std::string_view field, std::uint64_t value) const;
+
+ private:
+  struct Sources;
+  std::unique_ptr<Sources> sources_;
+};
+
+}  // namespace pmukit

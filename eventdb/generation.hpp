@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "pmukit/msr/core_pmu.hpp"
+#include "pmukit/topology/topology.hpp"
+
+namespace pmukit {
+
+/// The model of `haswell-ep` or `GenuineIntel-6-3F[-STEPPING]`.
+[[nodiscard]] CpuModel parse_model(std::string_view text);
+/// The types of core that a model has, the fastest first.
+[[nodiscard]] std::vector<CoreType> core_types(const CpuModel& model);
+/// Describes one type of core. Without `counters` from CPUID, the generation's usual ones are assumed, with SMT on.
+/// It never fails for an unknown model: that gets what is architectural.
+[[nodiscard]] CorePmu describe_core(const CpuModel& model, CoreType type,
+                                    const std::optional<CoreCounters>& counters = std::nullopt);
+
+}  // namespace pmukit

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "pmukit/msr/machine.hpp"
+
+namespace pmukit {
+
+using LineSink = std::function<void(std::string_view line)>;
+
+/// Every register access passes here: it takes the chosen route, is logged, and in a dry run is held back.
+class Bus {
+ public:
+  explicit Bus(Machine& machine, LineSink trace = {}, bool dry_run = false)
+      : machine_(machine), trace_(std::move(trace)), dry_run_(dry_run) {}
+
+  [[nodiscard]] Machine& machine() const { return machine_; }
+  [[nodiscard]] bool dry_run() const { return dry_run_; }
+  [[nodiscard]] MsrDriver driver() const { return driver_; }
+  void use(MsrDriver driver);
+
+  /// Makes the accesses in order, in one system call where msr-safe allows. Each has its own error and time.
+  void transfer(std::span<Access> accesses);
+  [[nodiscard]] std::optional<std::uint64_t> try_read(const Register& reg, std::string_view comment = {});
+  /// Refuses with a diagnosis if the register cannot be read.
+  [[nodiscard]] std::uint64_t read(const Register& reg, std::string_view comment = {});
+  /// What was tried, why it failed and what to do, for an access with an error.
+  [[nodiscard]] std::string diagnose(const Access& failed) const;
+
+  [[nodiscard]] std::optional<std::string> read_setting(const std::string& path);
+  [[nodiscard]] int write_setting(const std::string& path, const std::string& value, std::string_view comment);
+
+  [[nodiscard]] bool tracing() const { return static_cast<bool>(trace_); }
+  /// A line for an access that is no register's: `what` is "W perf 2 0x4 0x1cd".
+  void log(std::string_view what, std::string_view comment, int error = 0);
+  void comment(std::string_view text);
+  /// Ends the trace for this copy of the process.
+  void stop_tracing() { trace_ = {}; }
+
+ private:
+  void transfer_one(Access& access);
+  [[nodiscard]] bool transfer_batch(std::span<Access> accesses);
+  void log(const Access& access);
+
+  Machine& machine_;
+  LineSink trace_;
+  bool dry_run_;
+  MsrDriver driver_ = MsrDriver::msr;
+  bool batches_ = false;
+  bool assumed_idle_ = false;
+  std::map<Register, std::uint64_t> withheld_;  // What a dry run would have written.
+  std::map<std::string, std::string> withheld_settings_;
+};
+
+}  // namespace pmukit

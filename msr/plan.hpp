@@ -1,0 +1,111 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/msr/field.hpp"
+#include "pmukit/msr/reading.hpp"
+#include "pmukit/msr/register.hpp"
+
+namespace pmukit {
+
+enum class Kind : std::uint8_t {
+  state,    ///< Locked, saved, read back, and put back.
+  command,  ///< Write-only, such as an overflow clear or a global unfreeze. It is left at `neutral`, if it has one.
+  counter,  ///< Locked, saved, and put back unless someone else has taken its `guard`.
+};
+
+/// A register that a plan changes, with all that a Session must know to change it safely.
+struct Control {
+  Register reg;
+  std::string name;  ///< "IA32_PERFEVTSEL3", "socket0/ha0 CTL0".
+  Kind kind = Kind::state;
+  /// For an MSR that several CPUs share, a name for all of them: "core0.2", "package1". Locks and journal follow it.
+  std::string shared_by;
+  std::uint64_t mask = ~std::uint64_t{0};  ///< The bits that are ours; the others keep their value.
+  /// The bits that make something count. If one is set before we came, the register has an owner and the run is
+  /// refused. A restore clears them first.
+  std::uint64_t enable = 0;
+  std::uint64_t transient = 0;  ///< Freeze and reset bits: never compared, and left clear.
+  std::optional<std::uint64_t> neutral;
+  std::uint8_t lane = 64;         ///< Someone else can take this many bits without the rest: 4 in IA32_FIXED_CTR_CTRL.
+  bool verified = true;           ///< False if others rewrite it harmlessly, so that reading it back proves nothing.
+  std::optional<Register> guard;  ///< The control that drives this counter.
+  std::uint32_t full_width_alias = 0;  ///< The MSR that takes all bits of this counter.
+  std::uint8_t sign_extends_to = 0;    ///< This counter's width, if a write keeps 32 bits and copies the top one.
+};
+
+struct Write {
+  Control control;
+  std::uint64_t value = 0;
+  std::string fields;  ///< What the value means, for the trace.
+};
+
+/// A kernel setting. Settings change before any register does, and come back after all, in reverse.
+struct Setting {
+  std::string path;
+  std::optional<std::string> value;  ///< Nothing: only put the present value back at the end.
+  std::string comment;
+  bool shared = false;  ///< Runs that want it share it, and the last to end restores it.
+};
+
+/// Bits that must be clear once the settings are made. A register that cannot be read passes.
+struct Requirement {
+  Register reg;
+  std::uint64_t clear = 0;
+  std::string refusal;
+};
+
+struct Counter {
+  std::size_t event = no_event;
+  std::string scope;
+  std::string name;
+  Register reg;  ///< Where one access is narrower than `width`, the high half follows it, and torn reads are repeated.
+  int width = 48;
+  double max_per_second = 1e11;    ///< How fast it can rise, which sets how often it is polled.
+  double scale = 1;                ///< What one count is worth.
+  std::vector<Register> controls;  ///< The reading is invalid if one of these does not hold what we wrote.
+};
+
+/// One event for perf_event_open.
+struct PerfEvent {
+  std::size_t event = no_event;
+  std::string name;
+  std::uint32_t type = 0;
+  std::uint64_t config = 0, config1 = 0, config2 = 0;
+  bool user = true, kernel = true;
+  bool precise = false;  ///< Opened as a PEBS sampling event with a long period, of which only the count is used.
+  double scale = 1;
+};
+
+/// Events that the kernel counts together, the leader first.
+struct PerfGroup {
+  std::string scope;
+  CpuId cpu = -1;  ///< -1 follows the measured process and its children.
+  std::vector<PerfEvent> events;
+};
+
+/// All that one pass does to the machine, as data. Only a Session applies it.
+struct Plan {
+  std::vector<Setting> settings;
+  std::vector<Requirement> requirements;
+  std::vector<Control> reserved;  ///< Locked, though not written.
+  std::vector<Control> wiped;     ///< Changed by a reset command among the writes, so saved and put back as well.
+  std::vector<Write> set_up;
+  /// Stands for another plan's tear_down and this one's set_up, where both use the same counters in the same way.
+  std::vector<Write> retune;
+  std::vector<Write> start;
+  std::vector<Write> stop;
+  std::vector<Write> tear_down;  ///< Makes way for another pass. The final restore does not need it.
+  std::vector<Counter> counters;
+  std::vector<PerfGroup> perf;
+  std::vector<Reading> known;  ///< Readings that are settled beforehand: absent boxes.
+
+  void append(Plan other);
+};
+
+/// The passes that take turns on one set of counters. Tracks run side by side.
+using Track = std::vector<Plan>;
+
+}  // namespace pmukit

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace pmukit {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+inline constexpr std::size_t max_text_file_bytes = std::size_t{64} << 20;
+
+/// The rest of an open file; on failure nothing, with errno set.
+[[nodiscard]] std::optional<std::string> read_to_end(int descriptor, std::size_t limit = max_text_file_bytes);
+/// A whole file; on failure nothing, with errno set.
+[[nodiscard]] std::optional<std::string> try_read_file(const std::string& path,
+                                                       std::size_t limit = max_text_file_bytes);
+/// A file that the user named; failure is bad input.
+[[nodiscard]] std::string read_file(const std::string& path, std::size_t limit = max_text_file_bytes);
+/// Returns 0 or an errno value.
+[[nodiscard]] int write_all(int descriptor, std::string_view bytes);
+/// The sorted names in a folder; none if it cannot be read.
+[[nodiscard]] std::vector<std::string> list_folder(const std::string& path);
+
+struct User {
+  uid_t uid;
+  gid_t gid;
+  std::string name;
+  std::string home;
+};
+
+/// The user behind sudo, when this process is root on their behalf.
+[[nodiscard]] std::optional<User> invoking_user();
+
+/// A result file. It replaces `path` only on commit(), so a run that fails destroys nothing; a path that cannot be
+/// written is bad input at once. Under sudo the file belongs to the invoking user. Pipes and devices are written in
+/// place.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  /// Puts the file under its name. Writing may go on afterwards.
+  void commit();
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
+ private:
+  std::string path_;
+  std::string temporary_;
+  Descriptor file_;
+};
+
+}  // namespace pmukit

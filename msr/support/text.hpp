@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pmukit {
+
+[[nodiscard]] std::string_view trim(std::string_view text);
+[[nodiscard]] std::string lower(std::string_view text);
+[[nodiscard]] std::string upper(std::string_view text);
+[[nodiscard]] bool equal_ignoring_case(std::string_view a, std::string_view b);
+[[nodiscard]] std::string join(std::span<const std::string> parts, std::string_view separator);
+[[nodiscard]] std::string hex(std::uint64_t value);
+
+/// The trimmed pieces between separators, empty ones included.
+[[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
+/// The pieces between runs of white space.
+[[nodiscard]] std::vector<std::string_view> words(std::string_view text);
+/// The trimmed lines of a file, without its byte-order mark. Blank ones stay, so index + 1 is the line number.
+[[nodiscard]] std::vector<std::string_view> lines(std::string_view text);
+
+/// Digits in `base` and nothing else.
+[[nodiscard]] std::optional<std::uint64_t> to_number(std::string_view text, int base);
+/// `1014`, `0x3f6` or `3F6H`.
+[[nodiscard]] std::optional<std::uint64_t> to_number(std::string_view text);
+/// As to_number; anything else, or a value out of range, is bad input that names `what` and the range.
+[[nodiscard]] std::uint64_t parse_number(std::string_view text, std::string_view what, std::uint64_t min = 0,
+                                         std::uint64_t max = UINT64_MAX);
+[[nodiscard]] double parse_real(std::string_view text, std::string_view what, double min, double max);
+/// Bytes, with an optional binary unit: `4096`, `32K`, `64M`, `1GiB`.
+[[nodiscard]] std::uint64_t parse_size(std::string_view text, std::string_view what, std::uint64_t min,
+                                       std::uint64_t max);
+/// The index of `text` among `choices`, in any letter case.
+[[nodiscard]] std::size_t parse_choice(std::string_view text, std::string_view what,
+                                       const std::vector<std::string>& choices);
+
+}  // namespace pmukit

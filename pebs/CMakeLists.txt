@@ -1,0 +1,2 @@
+add_library(pmukit_pebs INTERFACE)
+target_link_libraries(pmukit_pebs INTERFACE pmukit_eventdb)

@@ -1,0 +1,1 @@
+pmukit_test(msr pmukit_msr)

@@ -1,0 +1,10 @@
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED COMPONENTS program_options)
+add_executable(pmukit)
+pmukit_sources(pmukit)
+target_compile_definitions(pmukit PRIVATE PMUKIT_VERSION="${PROJECT_VERSION}")
+# The command line uses every tool that is a library.
+file(GLOB lists ../*/CMakeLists.txt)
+list(TRANSFORM lists REPLACE ".*/([a-z]+)/CMakeLists.txt" "pmukit_\\1")
+list(REMOVE_ITEM lists pmukit_cli pmukit_python)
+target_link_libraries(pmukit PRIVATE ${lists} Boost::program_options)

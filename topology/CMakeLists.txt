@@ -1,0 +1,2 @@
+add_library(pmukit_topology INTERFACE)
+target_link_libraries(pmukit_topology INTERFACE pmukit_msr)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmukit/topology/topology.hpp"
+
+namespace pmukit {
+
+/// The CPUs of `0-3,8`, `0-7:2`, `all`, `S1`, `S1:0-3` or `apic:0x20`: ascending, each once, all online.
+[[nodiscard]] std::vector<CpuId> parse_cpu_list(std::string_view text, const Topology& topology);
+/// A list as the kernel writes it, which may be empty.
+[[nodiscard]] std::vector<int> parse_kernel_list(std::string_view text);
+/// Ascending numbers as "0-3,8".
+[[nodiscard]] std::string format_list(std::span<const int> numbers);
+
+}  // namespace pmukit

@@ -1,0 +1,2 @@
+add_library(pmukit_uncore INTERFACE)
+target_link_libraries(pmukit_uncore INTERFACE pmukit_eventdb)
