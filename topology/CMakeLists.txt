@@ -1,2 +1,1 @@
-add_library(pmukit_topology INTERFACE)
-target_link_libraries(pmukit_topology INTERFACE pmukit_msr)
+pmukit_library(topology PUBLIC pmukit_msr)

@@ -8,6 +8,8 @@
 
 namespace pmukit {
 
+inline constexpr int max_cpus = 8192;
+
 struct CpuModel {
   std::string vendor;  ///< "GenuineIntel".
   int family = 0;
@@ -61,11 +63,14 @@ struct Topology {
 
   /// Bad input if the CPU "is offline" or "does not exist".
   [[nodiscard]] const Cpu& cpu(CpuId id) const;
+  [[nodiscard]] std::vector<CpuId> online() const;
   /// The other online threads of its core.
   [[nodiscard]] std::vector<CpuId> siblings(CpuId id) const;
   /// The IDs of the packages that have an online CPU, ascending.
   [[nodiscard]] std::vector<int> packages() const;
   [[nodiscard]] std::vector<CpuId> cpus_of_package(int package) const;
+  /// The cores that have an online CPU.
+  [[nodiscard]] std::size_t core_count() const;
   /// Whether some core has two threads online.
   [[nodiscard]] bool smt() const;
   /// The size of the data or unified cache of a CPU at `level`; 0 if it has none.
@@ -77,5 +82,7 @@ struct Topology {
 [[nodiscard]] CpuModel decode_model(const Cpuid& cpuid);
 /// Needs no root, inside a cpuset either.
 [[nodiscard]] Topology probe_topology(Machine& machine);
+/// The machine of a folder that hwloc-gather-cpuid wrote: a file `puN` for each CPU.
+[[nodiscard]] Topology replay_cpuid_dump(const std::string& folder);
 
 }  // namespace pmukit
