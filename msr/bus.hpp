@@ -24,6 +24,7 @@ class Bus {
   void use(MsrDriver driver);
 
   /// Makes the accesses in order, in one system call where msr-safe allows. Each has its own error and time.
+  /// After a write fails, later writes to the same CPU or device are cancelled, except within one batch.
   void transfer(std::span<Access> accesses);
   [[nodiscard]] std::optional<std::uint64_t> try_read(const Register& reg, std::string_view comment = {});
   /// Refuses with a diagnosis if the register cannot be read.
@@ -43,6 +44,7 @@ class Bus {
 
  private:
   void transfer_one(Access& access);
+  void rehearse(Access& access);
   [[nodiscard]] bool transfer_batch(std::span<Access> accesses);
   void log(const Access& access);
 

@@ -34,6 +34,9 @@ struct Control {
   std::optional<Register> guard;  ///< The control that drives this counter.
   std::uint32_t full_width_alias = 0;  ///< The MSR that takes all bits of this counter.
   std::uint8_t sign_extends_to = 0;    ///< This counter's width, if a write keeps 32 bits and copies the top one.
+
+  /// The same for every CPU through which this register is reached.
+  [[nodiscard]] std::string key() const;
 };
 
 struct Write {
@@ -84,6 +87,7 @@ struct PerfGroup {
   std::string scope;
   CpuId cpu = -1;  ///< -1 follows the measured process and its children.
   std::vector<PerfEvent> events;
+  bool one_core_type = false;  ///< The process also runs on cores that this PMU lacks, so its counts are not scaled.
 };
 
 /// All that one pass does to the machine, as data. Only a Session applies it.

@@ -1,6 +1,7 @@
 #include "pmukit/msr/reading.hpp"
 
 #include <array>
+#include <cerrno>
 
 namespace pmukit {
 
@@ -11,5 +12,7 @@ std::string_view to_string(Status status) {
   static_assert(names.size() == static_cast<std::size_t>(Status::cpu_offline) + 1);
   return names.at(static_cast<std::size_t>(status));
 }
+
+Status status_of_error(int error) { return error == ENXIO ? Status::cpu_offline : Status::access_failed; }
 
 }  // namespace pmukit

@@ -25,6 +25,8 @@ enum class Status {
 };
 
 [[nodiscard]] std::string_view to_string(Status status);
+/// The status of a reading whose access gave this errno value.
+[[nodiscard]] Status status_of_error(int error);
 [[nodiscard]] constexpr bool has_value(Status status) { return status <= Status::estimated; }
 /// Whether a measurement went wrong, as opposed to there being nothing to measure.
 [[nodiscard]] constexpr bool is_invalid(Status status) { return status > Status::unmodelled; }

@@ -20,6 +20,12 @@ class Error : public std::runtime_error {
   Fault fault_;
 };
 
+/// Someone else has what was asked for. Another route to the same counters would only disturb them.
+class Busy : public Error {
+ public:
+  explicit Busy(const std::string& message) : Error(Fault::refused, message) {}
+};
+
 [[noreturn]] void raise_error(Fault fault, fmt::string_view format, fmt::format_args arguments);
 
 template <typename... Args>

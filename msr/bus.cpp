@@ -1,0 +1,134 @@
+#include "pmukit/msr/bus.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "pmukit/msr/diagnosis.hpp"
+#include "pmukit/msr/support/error.hpp"
+
+namespace pmukit {
+
+void Bus::use(MsrDriver driver) {
+  driver_ = driver;
+  // Releases before 1.7 have no version device. Those from 2.0 may give the operation's flags another meaning.
+  batches_ = driver == MsrDriver::msr_safe && !dry_run_ &&
+             machine_.read_file("/dev/cpu/msr_safe_version").value_or("1.").starts_with("1.");
+}
+
+void Bus::transfer(std::span<Access> accesses) {
+  if (batches_ && accesses.size() > 1 && transfer_batch(accesses)) return;
+  std::set<std::pair<Space, std::uint32_t>> failed;
+  for (Access& access : accesses) {
+    if (access.write && failed.contains({access.reg.space, access.reg.device})) {
+      access.error = ECANCELED;
+      continue;
+    }
+    transfer_one(access);
+    if (access.write && access.error != 0) failed.emplace(access.reg.space, access.reg.device);
+  }
+}
+
+void Bus::transfer_one(Access& access) {
+  if (dry_run_) return rehearse(access);
+  access.error = machine_.access(access, driver_);
+  access.time = machine_.now();
+  log(access);
+}
+
+void Bus::rehearse(Access& access) {
+  if (access.write) {
+    withheld_[access.reg] = access.value;
+    return log(access);
+  }
+  if (const auto found = withheld_.find(access.reg); found != withheld_.end()) {
+    access.value = found->second;
+    return;
+  }
+  access.error = machine_.access(access, driver_);
+  if (access.error == 0 || access.error == EIO) return log(access);
+  if (!std::exchange(assumed_idle_, true)) {
+    comment(fmt::format("registers that cannot be read ({}) are assumed to be idle", error_text(access.error)));
+  }
+  access.error = 0;
+  access.value = 0;
+}
+
+bool Bus::transfer_batch(std::span<Access> accesses) {
+  std::vector<MsrBatchOperation> operations;
+  for (const Access& access : accesses) {
+    if (access.reg.space != Space::msr) return false;
+    operations.push_back({.cpu = static_cast<std::uint16_t>(access.reg.device),
+                          .is_read = static_cast<std::uint16_t>(!access.write),
+                          .address = static_cast<std::uint32_t>(access.reg.address),
+                          .value = access.value});
+  }
+  // After a fault the other operations have run. After any other failure none has, and single accesses tell why.
+  const bool failed = machine_.msr_batch(operations) != 0;
+  if (failed && std::none_of(operations.begin(), operations.end(), [](const auto& op) { return op.error == -EIO; })) {
+    batches_ = std::any_of(operations.begin(), operations.end(), [](const auto& op) { return op.error != 0; });
+    return false;
+  }
+  if (tracing()) comment(fmt::format("the next {} accesses are one msr-safe batch", accesses.size()));
+  const Nanoseconds time = machine_.now();
+  for (std::size_t i = 0; i < accesses.size(); ++i) {
+    if (!accesses[i].write) accesses[i].value = operations[i].value;
+    accesses[i].error = -operations[i].error;
+    accesses[i].time = time;
+    log(accesses[i]);
+  }
+  return true;
+}
+
+std::optional<std::uint64_t> Bus::try_read(const Register& reg, std::string_view comment) {
+  Access access{.reg = reg, .comment = comment};
+  transfer_one(access);
+  return access.error == 0 ? std::optional(access.value) : std::nullopt;
+}
+
+std::uint64_t Bus::read(const Register& reg, std::string_view comment) {
+  Access access{.reg = reg, .comment = comment};
+  transfer_one(access);
+  if (access.error != 0) refuse("{}", diagnose(access));
+  return access.value;
+}
+
+std::string Bus::diagnose(const Access& failed) const { return diagnose_access(machine_, driver_, failed); }
+
+std::optional<std::string> Bus::read_setting(const std::string& path) {
+  if (const auto found = withheld_settings_.find(path); found != withheld_settings_.end()) return found->second;
+  auto value = machine_.read_file(path);
+  if (value && tracing()) log(fmt::format("R sys - {} {}", path, value->empty() ? "-" : *value), "");
+  return value;
+}
+
+int Bus::write_setting(const std::string& path, const std::string& value, std::string_view comment) {
+  if (dry_run_) withheld_settings_[path] = value;
+  const int error = dry_run_ ? 0 : machine_.write_file(path, value);
+  log(fmt::format("W sys - {} {}", path, value.empty() ? "-" : value), comment, error);
+  return error;
+}
+
+void Bus::log(const Access& access) {
+  if (!tracing()) return;
+  const std::string value = access.write || access.error == 0 ? fmt::format("{:#x}", access.value) : "-";
+  log(fmt::format("{} {} {}", access.write ? 'W' : 'R', to_string(access.reg), value), access.comment, access.error);
+}
+
+void Bus::log(std::string_view what, std::string_view comment, int error) {
+  if (!tracing()) return;
+  std::string remark(comment);
+  if (error != 0) remark += fmt::format("{}FAILED: {}", remark.empty() ? "" : " ", error_text(error));
+  std::string line = remark.empty() ? std::string(what) : fmt::format("{:<34} # {}", what, remark);
+  std::replace(line.begin(), line.end(), '\n', ' ');
+  trace_(line);
+}
+
+void Bus::comment(std::string_view text) {
+  if (!tracing()) return;
+  std::string line = fmt::format("# {}", text);
+  std::replace(line.begin(), line.end(), '\n', ' ');
+  trace_(line);
+}
+
+}  // namespace pmukit

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmukit/msr/bus.hpp"
+#include "pmukit/msr/core_pmu.hpp"
+#include "pmukit/msr/plan.hpp"
+
+namespace pmukit {
+
+/// The kernel's NMI watchdog, which holds a counter on every CPU.
+enum class Watchdog { off, paused_for_run, kept };
+
+[[nodiscard]] Watchdog find_watchdog(Bus& bus, bool keep);
+/// Pauses it; or, if it is off, keeps another run that paused it from turning it on under us.
+[[nodiscard]] Plan plan_watchdog(Machine& machine, Watchdog watchdog);
+
+/// What others count on one CPU. A leftover event code with its enable bit clear is nobody's.
+struct CoreUsage {
+  std::uint32_t general = 0;
+  std::uint32_t fixed = 0;
+  std::uint32_t corrupting = 0;       ///< Those of `general` whose events leak into the sibling's counters.
+  std::vector<std::uint32_t> extras;  ///< The extra registers of their events.
+  bool pebs = false;
+  std::vector<std::string> owners;  ///< Each register in use, decoded, except the watchdog's.
+
+  [[nodiscard]] bool any() const { return general != 0 || fixed != 0 || pebs; }
+};
+
+/// Only reads. The watchdog's counter is free if it is to be paused.
+[[nodiscard]] CoreUsage probe_core(Bus& bus, const CorePmu& pmu, CpuId cpu, Watchdog watchdog);
+
+}  // namespace pmukit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pmukit/msr/machine.hpp"
+
+namespace pmukit {
+
+/// "MSR 0x189 (IA32_PERFEVTSEL3) on CPU 2". The name is the start of a trace comment, up to its first field.
+[[nodiscard]] std::string describe_register(const Register& reg, std::string_view name);
+/// The lockdown mode, if it is not "none".
+[[nodiscard]] std::optional<std::string> lockdown_mode(Machine& machine);
+[[nodiscard]] bool msr_writes_switched_off(Machine& machine);
+
+/// Why an access failed, and on a second line what to do.
+[[nodiscard]] std::string access_cause(Machine& machine, MsrDriver driver, const Access& failed);
+/// What was tried, then access_cause().
+[[nodiscard]] std::string diagnose_access(Machine& machine, MsrDriver driver, const Access& failed);
+/// Why perf_event_open gave `error` for an event on `cpu` (-1: of a process), and on a second line what to do.
+[[nodiscard]] std::string perf_cause(Machine& machine, int error, CpuId cpu);
+
+}  // namespace pmukit

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "pmukit/msr/bus.hpp"
+
+namespace pmukit {
+
+/// A sleeping process that restores a journal if this one dies without doing so. It has a session of its own, so a
+/// signal to our process group misses it.
+class Guardian {
+ public:
+  Guardian(Bus& bus, const std::string& journal_path);
+  Guardian(const Guardian&) = delete;
+  ~Guardian();
+
+ private:
+  int pid_ = -1;
+};
+
+}  // namespace pmukit

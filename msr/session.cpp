@@ -1,0 +1,301 @@
+#include "pmukit/msr/session.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "pmukit/msr/diagnosis.hpp"
+#include "pmukit/msr/safety/guardian.hpp"
+#include "pmukit/msr/safety/journal.hpp"
+#include "pmukit/msr/support/error.hpp"
+
+namespace pmukit {
+namespace {
+
+/// In the order of first use, which a restore reverses.
+std::vector<const Control*> controls_changed_by(std::span<const Plan* const> plans) {
+  std::vector<const Control*> controls;
+  for (const Plan* plan : plans) {
+    for (const auto* writes : {&plan->set_up, &plan->retune, &plan->start, &plan->stop, &plan->tear_down}) {
+      for (const Write& write : *writes) controls.push_back(&write.control);
+    }
+    for (const Control& control : plan->wiped) controls.push_back(&control);
+  }
+  return controls;
+}
+
+/// What a shared setting was before the first of the runs that hold it.
+std::optional<std::string> value_before_sharing(Machine& machine, const std::string& path) {
+  for (const FoundJournal& other : find_journals(machine)) {
+    if (!other.trusted || !other.this_boot || !other.changes) continue;
+    for (const SavedSetting& saved : other.changes->settings) {
+      if (saved.setting.path == path) return saved.old;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Session::Session(Bus& bus) : bus_(bus), notes_(recover(bus).notes) {}
+
+Session::~Session() {
+  try {
+    finish();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the journal stays, and the next run restores it.
+  }
+}
+
+void Session::expect_free(std::span<const Control> controls) const {
+  std::vector<std::string> keys;
+  for (const Control& control : controls) keys.push_back(control.key());
+  expect_unclaimed(keys);
+}
+
+void Session::expect_unclaimed(const std::vector<std::string>& keys) const {
+  for (const FoundJournal& other : find_journals(bus_.machine())) {
+    if (!other.live || !other.changes || (journal_ && other.path == journal_->path())) continue;
+    for (const std::string& key : keys) {
+      if (!other.changes->claims.contains(key)) continue;
+      throw Busy(fmt::format("another run of pmukit (PID {}) holds '{}'.\nWait for it, or choose other CPUs or boxes.",
+                             other.changes->pid, key));
+    }
+  }
+}
+
+// Each run publishes its claims before it looks at the others', so two can never both go on, even with no mutex
+// between users.
+void Session::claim(const std::vector<std::string>& keys) {
+  if (changes_.pid == 0) {
+    changes_ = {boot_id(bus_.machine()), getpid(), bus_.driver()};
+    if (!bus_.dry_run() && bus_.machine().local_path("/run")) {
+      journal_ = std::make_unique<Journal>(bus_.machine(), changes_);
+      guardian_ = std::make_unique<Guardian>(bus_, journal_->path());
+    }
+  }
+  std::optional<JournalMutex> mutex;
+  if (journal_) mutex.emplace(journal_->folder());
+  expect_unclaimed(keys);
+  std::string lines;
+  for (const std::string& key : keys) {
+    if (changes_.claims.insert(key).second) lines += journal_line::claim(key);
+  }
+  record(lines);
+  expect_unclaimed(keys);
+}
+
+void Session::record(const std::string& lines) {
+  if (journal_ && !lines.empty()) journal_->append(lines);
+}
+
+std::string Session::remember(std::size_t index, std::uint64_t value) {
+  return changes_.registers[index].written.insert(value).second && journal_ ? journal_line::value(index, value) : "";
+}
+
+void Session::admit(const Plan& plan) {
+  const Plan* one = &plan;
+  admit({&one, 1});
+}
+
+void Session::admit(std::span<const Plan* const> plans) {
+  const std::vector<const Control*> controls = controls_changed_by(plans);
+  std::vector<std::string> keys;
+  bool changes_something = !controls.empty();
+  for (const Control* control : controls) {
+    if (control->kind != Kind::command) keys.push_back(control->key());
+  }
+  for (const Plan* plan : plans) {
+    for (const Control& control : plan->reserved) keys.push_back(control.key());
+    for (const Setting& setting : plan->settings) {
+      if (!setting.shared && setting.value) keys.push_back(setting.path);
+      changes_something = true;
+    }
+  }
+  if (changes_something || !keys.empty()) claim(keys);
+  for (const Plan* plan : plans) {
+    for (const Setting& setting : plan->settings) apply(setting);
+  }
+  std::set<std::pair<Register, std::uint64_t>> checked;
+  for (const Plan* plan : plans) {
+    for (const Requirement& required : plan->requirements) {
+      if (!checked.emplace(required.reg, required.clear).second) continue;
+      // A dry run has not made the settings, so what they would free is still in use.
+      const bool set = (bus_.try_read(required.reg, "must be clear").value_or(0) & required.clear) != 0;
+      if (set && (!bus_.dry_run() || changes_.settings.empty())) refuse("{}", required.refusal);
+    }
+  }
+  save(controls);
+  for (const Plan* plan : plans) {
+    std::string lines;
+    for (const Control& control : plan->wiped) lines += remember(index_of_.at(control.reg), 0);
+    record(lines);
+  }
+}
+
+void Session::apply(const Setting& setting) {
+  const auto same = [&](const SavedSetting& saved) { return saved.setting.path == setting.path; };
+  if (setting.value && std::any_of(changes_.settings.begin(), changes_.settings.end(), same)) return;
+  std::optional<JournalMutex> mutex;
+  if (journal_ && setting.shared) mutex.emplace(journal_->folder());
+  const auto current = bus_.read_setting(setting.path);
+  if (!current && !setting.value) return;
+  if (!current) refuse("cannot read {}, so it could not be put back", setting.path);
+  const auto original = setting.shared ? value_before_sharing(bus_.machine(), setting.path) : std::nullopt;
+  record(journal_line::setting(changes_.settings.emplace_back(SavedSetting{setting, original.value_or(*current)})));
+  if (!setting.value || setting.value == current) return;
+  if (const int error = bus_.write_setting(setting.path, *setting.value, setting.comment)) {
+    refuse("cannot {} ({} = {}): {}.", setting.comment, setting.path, *setting.value, error_text(error));
+  }
+}
+
+void Session::save(const std::vector<const Control*>& controls) {
+  auto& saved = changes_.registers;
+  const std::size_t first_new = saved.size();
+  std::set<std::size_t> altered;
+  std::map<std::size_t, std::uint64_t> must_be_idle;
+  for (const Control* control : controls) {
+    const auto [entry, is_new] = index_of_key_.try_emplace(control->key(), saved.size());
+    const std::size_t index = entry->second;
+    index_of_[control->reg] = index;
+    if (is_new) saved.push_back({*control});
+    Control& merged = saved[index].control;
+    const std::uint64_t fresh = control->enable & control->mask & ~(is_new ? 0 : merged.enable & merged.mask);
+    if (is_new || fresh != 0 || (control->mask & ~merged.mask) != 0) altered.insert(index);
+    if (fresh != 0) must_be_idle[index] |= fresh;
+    merged.mask |= control->mask;
+    merged.enable |= control->enable;
+    merged.transient |= control->transient;
+  }
+  shadows_.resize(saved.size());
+
+  std::vector<Access> reads;
+  for (std::size_t i = first_new; i < saved.size(); ++i) {
+    if (saved[i].control.kind != Kind::command)
+      reads.push_back({.reg = saved[i].control.reg, .comment = saved[i].control.name});
+  }
+  bus_.transfer(reads);
+  for (const Access& read : reads) {
+    if (read.error != 0) refuse("{}", bus_.diagnose(read));
+    const std::size_t index = index_of_.at(read.reg);
+    saved[index].old = shadows_[index].value = shadows_[index].before = read.value;
+  }
+  for (const auto& [index, bits] : must_be_idle) {
+    if ((saved[index].old & bits) == 0) continue;
+    if (bus_.dry_run() && !changes_.settings.empty()) {
+      saved[index].old = shadows_[index].value = 0;
+      bus_.comment(saved[index].control.name + " is assumed to be idle once the settings are made");
+      continue;
+    }
+    throw Busy(
+        fmt::format("{} holds {:#x}: someone else is counting with it.\n'pmukit doctor' lists the counters in use.",
+                    describe_register(saved[index].control.reg, saved[index].control.name), saved[index].old));
+  }
+  std::string lines;
+  for (const std::size_t index : altered) lines += journal_ ? journal_line::saved_register(index, saved[index]) : "";
+  record(lines);
+}
+
+std::vector<Access> Session::write(std::span<const Write> writes) {
+  std::vector<Access> accesses;
+  std::vector<std::string> comments(bus_.tracing() ? writes.size() : 0);
+  std::vector<bool> untouched;
+  std::string lines;
+  accesses.reserve(writes.size());
+  for (const Write& write : writes) {
+    const Control& control = write.control;
+    const std::size_t index = index_of_.at(control.reg);
+    Shadow& shadow = shadows_[index];
+    const std::uint64_t value = (shadow.value & ~control.mask & ~control.transient) | (write.value & control.mask);
+    untouched.push_back(changes_.registers[index].written.empty());
+    lines += remember(index, value);
+    shadow.value = value;
+    shadow.mask |= control.mask;
+    Access& access = accesses.emplace_back(Access{control.reg, true, value, control.name});
+    if (bus_.tracing() && !write.fields.empty()) {
+      access.comment = comments[accesses.size() - 1] = control.name + " " + write.fields;
+    }
+  }
+  record(lines);
+  bus_.transfer(accesses);
+  // A register that no write has reached needs no restore, which would fail for the same reason.
+  for (std::size_t i = 0; i < writes.size(); ++i) {
+    accesses[i].comment = writes[i].control.name;
+    if (accesses[i].error == 0 || !untouched[i]) continue;
+    const auto reached = [&](const Access& other) { return other.reg == accesses[i].reg && other.error == 0; };
+    if (std::none_of(accesses.begin(), accesses.end(), reached))
+      changes_.registers[index_of_.at(accesses[i].reg)].written.clear();
+  }
+  return accesses;
+}
+
+void Session::write_or_refuse(std::span<const Write> writes) {
+  for (const Access& access : write(writes)) {
+    if (access.error != 0) refuse("{}", bus_.diagnose(access));
+  }
+}
+
+std::vector<Session::Mismatch> Session::verify(std::span<const Register> controls) {
+  std::vector<Access> reads;
+  for (const Register& reg : controls) {
+    const auto found = index_of_.find(reg);
+    if (found == index_of_.end()) continue;
+    const Control& control = changes_.registers[found->second].control;
+    if (control.kind == Kind::state && control.verified) reads.push_back({.reg = reg, .comment = control.name});
+  }
+  bus_.transfer(reads);
+  std::vector<Mismatch> mismatches;
+  for (const Access& read : reads) {
+    if (read.error != 0) {
+      mismatches.push_back({read, status_of_error(read.error), bus_.diagnose(read)});
+      continue;
+    }
+    const std::size_t index = index_of_.at(read.reg);
+    Shadow& shadow = shadows_[index];
+    const std::uint64_t wrong =
+        (read.value ^ shadow.value) & shadow.mask & ~changes_.registers[index].control.transient;
+    if (wrong == 0) {
+      shadow.before = read.value;
+      continue;
+    }
+    // Bits that kept their earlier value were dropped; any other change is someone else's.
+    const bool ignored = ((read.value ^ shadow.before) & wrong) == 0;
+    if (ignored) record(remember(index, read.value));
+    mismatches.push_back(
+        {read, ignored ? Status::write_ignored : Status::disturbed,
+         fmt::format("{} reads {:#x}, but {:#x} was written: {}", describe_register(read.reg, read.comment), read.value,
+                     shadow.value,
+                     !ignored                               ? "someone else changed it during the run"
+                     : bus_.driver() == MsrDriver::msr_safe ? "msr-safe drops the bits outside its allowlist's mask"
+                                                            : "the write did not take, as under a hypervisor that "
+                                                              "swallows writes")});
+  }
+  return mismatches;
+}
+
+bool Session::finish() {
+  if (changes_.pid != getpid()) {  // Unused, or the copy in a child that the caller forked.
+    std::ignore = guardian_.release();
+    return true;
+  }
+  if (!changes_.empty()) bus_.comment("restore");
+  const Restored restored = journal_ ? close_journal(bus_, journal_->path(), changes_) : restore(bus_, changes_, {});
+  notes_.insert(notes_.end(), restored.notes.begin(), restored.notes.end());
+  forget();
+  return restored.failed.empty();
+}
+
+void Session::keep_changes() {
+  if (journal_) unlink(journal_->path().c_str());
+  forget();
+}
+
+void Session::forget() {
+  guardian_.reset();
+  journal_.reset();
+  changes_ = {};
+  shadows_.clear();
+  index_of_key_.clear();
+  index_of_.clear();
+}
+
+}  // namespace pmukit

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "pmukit/msr/bus.hpp"
+#include "pmukit/msr/plan.hpp"
+#include "pmukit/msr/safety/changes.hpp"
+
+namespace pmukit {
+
+class Guardian;
+class Journal;
+
+/// The only way to change a machine. It locks what plans use, journals old values before the first change, and puts
+/// everything back when it ends, however it ends.
+class Session {
+ public:
+  /// First restores what runs that died have left.
+  explicit Session(Bus& bus);
+  Session(const Session&) = delete;
+  ~Session();
+
+  [[nodiscard]] Bus& bus() const { return bus_; }
+
+  /// Throws Busy, with its PID, if another run holds one of these registers.
+  void expect_free(std::span<const Control> controls) const;
+  /// Locks all that the plans use, makes their settings, checks their requirements and saves their registers.
+  void admit(std::span<const Plan* const> plans);
+  void admit(const Plan& plan);
+
+  /// Makes writes of admitted plans, in order. The accesses returned tell errors and times.
+  std::vector<Access> write(std::span<const Write> writes);
+  /// As write(), but refuses with a diagnosis if one fails.
+  void write_or_refuse(std::span<const Write> writes);
+
+  struct Mismatch {
+    Access read;
+    Status status = Status::ok;
+    std::string message;
+  };
+  /// Reads controls back. One that differs is `write_ignored` if it never held the value, else `disturbed`.
+  [[nodiscard]] std::vector<Mismatch> verify(std::span<const Register> controls);
+
+  /// Restores and unlocks. False if something could not be put back. The session can then be used afresh.
+  bool finish();
+  /// Unlocks, and leaves the changes in place on purpose.
+  void keep_changes();
+
+  /// What a user should hear: recoveries, failed restores, registers left to others.
+  [[nodiscard]] std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
+
+ private:
+  struct Shadow {
+    std::uint64_t value = 0;
+    std::uint64_t before = 0;  // The last value known to have been in it.
+    std::uint64_t mask = 0;    // The bits written so far.
+  };
+
+  void claim(const std::vector<std::string>& keys);
+  void expect_unclaimed(const std::vector<std::string>& keys) const;
+  void apply(const Setting& setting);
+  void save(const std::vector<const Control*>& controls);
+  void record(const std::string& lines);
+  [[nodiscard]] std::string remember(std::size_t index, std::uint64_t value);
+  void forget();
+
+  Bus& bus_;
+  Changes changes_;
+  std::vector<Shadow> shadows_;  // Parallel to changes_.registers.
+  std::unordered_map<std::string, std::size_t> index_of_key_;
+  std::map<Register, std::size_t> index_of_;
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<Guardian> guardian_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace pmukit
