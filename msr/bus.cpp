@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <set>
+#include <utility>
 
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/support/error.hpp"

@@ -1,5 +1,7 @@
 #include "pmukit/msr/core_usage.hpp"
 
+#include <utility>
+
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/diagnosis.hpp"

@@ -230,14 +230,6 @@ class RegisterCounters final : public Counters {
 
 }  // namespace
 
-void Counters::clear() {
-  for (Reading& reading : readings_) {
-    reading.value = 0;
-    reading.counted = 0;
-    if (reading.status == Status::estimated || reading.status == Status::not_counted) reading.status = Status::ok;
-  }
-}
-
 void Counters::report(const std::string& problem) {
   constexpr std::size_t enough = 4;  // The same fault tends to repeat on every CPU.
   if (problems_.size() < enough && std::find(problems_.begin(), problems_.end(), problem) == problems_.end()) {

@@ -34,9 +34,8 @@ class Counters {
   /// The longest time between two polls that cannot miss a wrap.
   [[nodiscard]] virtual Nanoseconds poll_interval() const = 0;
 
-  /// What was counted since the last clear(), one reading per counter, always in the same order.
+  /// What was counted so far, one reading per counter, always in the same order.
   [[nodiscard]] const std::vector<Reading>& readings() const { return readings_; }
-  void clear();
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
  protected:

@@ -127,12 +127,14 @@ class PerfCounters final : public Counters {
     long double count = now[0] - open.last[0];
     const std::uint64_t running = now[2] - open.last[2];
     const std::uint64_t enabled = open.group->one_core_type ? running : now[1] - open.last[1];
-    open.last = now;
     if (machine_.unmodelled(open.descriptor)) reading.status = worse(reading.status, Status::unmodelled);
-    if (running == 0 && enabled > 0) {
+    if (running == 0 && enabled > 0) {  // This stretch is left to the next poll, which may be able to scale for it.
       reading.status = worse(reading.status, Status::not_counted);
-      report(fmt::format("the kernel never gave {} a counter: others hold them", open.event->name));
-    } else if (running < enabled) {
+      return;
+    }
+    open.last = now;
+    if (reading.status == Status::not_counted) reading.status = Status::ok;
+    if (running < enabled) {
       reading.status = worse(reading.status, Status::estimated);
       count = count * enabled / running;
     }
