@@ -1,2 +1,2 @@
-add_library(pmukit_eventdb INTERFACE)
-target_link_libraries(pmukit_eventdb INTERFACE pmukit_topology)
+pmukit_library(eventdb PUBLIC pmukit_topology)
+pmukit_embed(eventdb)

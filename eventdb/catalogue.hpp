@@ -22,6 +22,7 @@ struct CatalogueOptions {
 [[nodiscard]] std::vector<std::string> split_events(std::string_view list);
 /// Resolves `task-clock`, `page-faults:u` and the like, which need no catalogue; nothing for any other text.
 [[nodiscard]] std::optional<Event> software_event(std::string_view text, bool kernel_by_default = true);
+[[nodiscard]] std::vector<std::string> software_event_names();
 
 /// Every event of one type of core, and of its model's boxes. A source is opened only when a name needs it.
 class Catalogue {
@@ -35,6 +36,8 @@ class Catalogue {
   /// The events of one piece from split_events: several for a `{group}`, all with group 1, or for a name without its
   /// umask. Core events typed for another type of core of this model (`cpu_atom/../`) are left out.
   [[nodiscard]] std::vector<Event> resolve(std::string_view text) const;
+  /// As resolve, but an event that cannot be counted as it stands is returned, with Event::incomplete.
+  [[nodiscard]] std::vector<Event> inspect(std::string_view text) const;
   /// Load latency above `threshold`, by this core's recipe. Refuses if the core has none.
   [[nodiscard]] Event load_latency(std::uint64_t threshold) const;
   /// The event with one field (cmask, umask, ldlat, thresh, a filter...) replaced, as `sweep --over` needs it. It gets

@@ -33,6 +33,9 @@ struct Event {
   std::string source;        ///< "raw", "user", "intel", "built-in" or "libpfm4".
   std::string description;
   std::string errata;
+  std::string known_as;    ///< The name as its source spells it, without modifiers; empty for a raw code.
+  std::string caution;     ///< Why the count may not be what was meant.
+  std::string incomplete;  ///< What it lacks to be counted. Only Catalogue::inspect returns such an event.
   std::string value_unit;  ///< "J", "ns", "B"; empty for a plain count.
 
   /// A derived event is the sum of its terms, each times its sign, and has no encoding of its own.

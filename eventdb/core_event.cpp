@@ -1,0 +1,270 @@
+#include "pmukit/eventdb/core_event.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::array typed_fields{evtsel::event,  evtsel::umask,        evtsel::edge,  evtsel::any_thread,
+                                  evtsel::invert, evtsel::counter_mask, evtsel::in_tx, evtsel::in_tx_checkpointed,
+                                  evtsel::equal,  evtsel::umask2};
+/// AMD keeps bits 11:8 of the event here.
+constexpr Field high_event{"event", 32, 4};
+constexpr int checkpointed_counter = 2;
+/// The halves of an offcore mask, as likwid's MATCH0 and MATCH1 give them.
+constexpr Field offcore_request{"match0", 0, 16};
+constexpr Field offcore_response{"match1", 16, 48};
+
+constexpr std::uint64_t typed_bits() {
+  std::uint64_t bits = 0;
+  for (const Field& field : typed_fields) bits |= field.mask();
+  return bits;
+}
+
+/// The first of a list such as "0xB7, 0xBB"; 0 if the field is absent.
+std::uint64_t listed_number(const Definition& definition, std::string_view field) {
+  const auto found = definition.listed.find(field);
+  if (found == definition.listed.end() || found->second.empty()) return 0;
+  return parse_number(split(found->second, ',').front(), fmt::format("{}: {}", definition.place, field));
+}
+
+std::string_view term_of_msr(std::uint64_t address) {
+  return address == ia32::load_latency ? "ldlat" : address == ia32::frontend ? "frontend" : "offcore_rsp";
+}
+
+}  // namespace
+
+void CoreDraft::define(const Definition& definition) {
+  if (!definition.listed.empty()) return define_listed(definition);
+  set_config(definition.words.front() & ~(evtsel::user.mask() | evtsel::kernel.mask()));
+  if (definition.words.size() > 1) extra_ = definition.words[1];
+  extra_listed_ = true;
+}
+
+void CoreDraft::define_listed(const Definition& definition) {
+  constexpr std::pair<std::string_view, Field> fields[] = {
+      {"EventCode", evtsel::event},          {"UMask", evtsel::umask},    {"EdgeDetect", evtsel::edge},
+      {"AnyThread", evtsel::any_thread},     {"Invert", evtsel::invert},  {"Equal", evtsel::equal},
+      {"CounterMask", evtsel::counter_mask}, {"UMaskExt", evtsel::umask2}};
+  for (const auto& [key, field] : fields) config_ = field.set(config_, listed_number(definition, key));
+  has_code_ = true;
+  taken_alone_ = listed_number(definition, "TakenAlone") != 0;
+  if (const std::uint64_t address = listed_number(definition, "MSRIndex"); address != 0) {
+    extra_ = listed_number(definition, "MSRValue");
+    extra_listed_ = true;
+    listed_register_ = {std::string(term_of_msr(address)), static_cast<std::uint16_t>(config_),
+                        static_cast<std::uint32_t>(address)};
+  }
+  auto counters = definition.listed.find("CounterHTOff");
+  if (counters == definition.listed.end() || std::popcount(rules_->core.counters.general) <= 4) {
+    counters = definition.listed.find("Counter");
+  }
+  if (counters == definition.listed.end()) return;
+  const std::string what = definition.place + ": Counter";
+  if (!lower(counters->second).starts_with("fixed")) {
+    listed_counters_ = 0;
+    for (const auto number : split(counters->second, ',')) *listed_counters_ |= bit(parse_number(number, what, 0, 31));
+  } else if (evtsel::code.get(config_) == 0) {
+    // The oldest lists give no code and number the fixed counters from 1, as the later ones' umask does.
+    config_ = evtsel::umask.set(config_, parse_number(words(counters->second).back(), what, 1, 16));
+  }
+}
+
+void CoreDraft::set_config(std::uint64_t config) {
+  has_code_ = true;
+  config_ = config;
+  if (rules_->opaque_codes) return;
+  if (evtsel::user.get(config) != 0 || evtsel::kernel.get(config) != 0) {
+    modes_ = {evtsel::user.get(config) != 0, evtsel::kernel.get(config) != 0};
+  }
+  // Whole register values, as libpfm4 and rdmsr print them, have these. They say how to count, not what.
+  config_ &= ~(evtsel::user.mask() | evtsel::kernel.mask() | evtsel::interrupt.mask() | evtsel::enable.mask());
+  const std::uint64_t valid = typed_bits() | (rules_->event_bits > 8 ? high_event.mask() : 0);
+  if ((config_ & ~valid) != 0) {
+    bad_input("config has the bits {:#x}, which select no event; the valid bits are {:#x}", config_ & ~valid, valid);
+  }
+}
+
+void CoreDraft::set_extra(std::string_view term, std::uint64_t value, bool named) {
+  if (named && extra_ && *extra_ != value && term != "offcore_rsp") {
+    bad_input("the name and the modifier conflict: the name means {}={}, not {}", term.empty() ? "config1" : term,
+              *extra_, value);
+  }
+  extra_term_ = term;
+  extra_ = value;
+  extra_listed_ = false;
+}
+
+void CoreDraft::apply_term(const Term& term, bool named) {
+  const std::string_view name = term.name == "t"        ? "any"
+                                : term.name == "thresh" ? "cmask"
+                                                        : std::string_view(term.name);
+  const auto number = [&](std::uint64_t min, std::uint64_t max) {
+    if (!term.value && max > 1) bad_input("'{}' needs a value", name);
+    return parse_number(term.value.value_or("1"), name, min, max);
+  };
+  if (name == "config") return set_config(number(0, UINT64_MAX));
+  if (name == "config1") return set_extra("", number(0, UINT64_MAX), named);
+  if (name == "ldlat") return set_extra(name, number(min_latency_threshold, latency_threshold.max()), named);
+  if (name == "offcore_rsp" || name == "frontend") return set_extra(name, number(0, UINT64_MAX), named);
+  for (const Field& half : {offcore_request, offcore_response}) {
+    if (name == half.name) return set_extra("offcore_rsp", half.set(extra_.value_or(0), number(0, half.max())), named);
+  }
+  if (name == "taken_alone") {
+    taken_alone_ = taken_alone_ || number(0, 1) == 1;
+    return;
+  }
+  if (name == "event") {
+    const std::uint64_t code = number(0, low_bits(rules_->event_bits));
+    config_ = evtsel::event.set(config_, code & evtsel::event.max());
+    if (rules_->event_bits > 8) config_ = high_event.set(config_, code >> 8);
+    has_code_ = true;
+    return;
+  }
+  const auto* field = std::find_if(typed_fields.begin(), typed_fields.end(), [&](auto f) { return f.name == name; });
+  if (field == typed_fields.end()) {
+    bad_input(
+        "unknown term '{}'; a core event takes event, umask, cmask, inv, edge, any, in_tx, in_tx_cp, eq, umask2, "
+        "ldlat, offcore_rsp, frontend, config, config1, counter and name",
+        name);
+  }
+  const std::uint64_t value = number(0, field->max());
+  if (const std::uint64_t before = field->get(config_); named && name != "umask" && before != 0 && before != value) {
+    bad_input("the name and the modifier conflict: the name means {}={}, not {}", name, before, value);
+  }
+  config_ = field->set(config_, value);
+}
+
+void CoreDraft::apply(std::span<const Term> terms, bool named) {
+  std::set<std::string_view> seen;
+  // Fields lie over the whole word, wherever it stands.
+  for (const bool whole : {true, false}) {
+    for (const Term& term : terms) {
+      if ((term.name == "config") != whole) continue;
+      if (!seen.insert(term.name).second) bad_input("'{}' is given twice", term.name);
+      if (named && (whole || term.name == "event")) bad_input("a name cannot be given another '{}'", term.name);
+      apply_term(term, named);
+    }
+  }
+  if (seen.count("ldlat") + seen.count("offcore_rsp") + seen.count("frontend") + seen.count("config1") > 1) {
+    bad_input("an event has one extra register, so it takes one of ldlat, offcore_rsp, frontend and config1");
+  }
+}
+
+const ExtraRegister* CoreDraft::extra_register() const {
+  for (const ExtraRegister& extra : rules_->core.extras) {
+    if (extra.code == evtsel::code.get(config_)) return &extra;
+  }
+  return listed_register_ && listed_register_->code == evtsel::code.get(config_) ? &*listed_register_ : nullptr;
+}
+
+void CoreDraft::check_features() const {
+  const CoreCounters& counters = rules_->core.counters;
+  const bool own_high_bits = rules_->event_bits > 8;
+  const std::pair<Field, bool> features[] = {{evtsel::any_thread, counters.any_thread},
+                                             {evtsel::in_tx, counters.transactions || own_high_bits},
+                                             {evtsel::in_tx_checkpointed, counters.transactions || own_high_bits},
+                                             {evtsel::equal, counters.equal},
+                                             {evtsel::umask2, counters.umask2}};
+  for (const auto& [field, present] : features) {
+    if (field.get(config_) != 0 && !present) bad_input("{} has no '{}' field", rules_->core.generation, field.name);
+  }
+  if (evtsel::any_thread.get(config_) != 0 &&
+      (config_ & (evtsel::in_tx.mask() | evtsel::in_tx_checkpointed.mask())) != 0) {
+    bad_input("'any' cannot be combined with in_tx or in_tx_cp");
+  }
+}
+
+void CoreDraft::finish_fixed(Event& event) const {
+  const int number = static_cast<int>(evtsel::umask.get(config_)) - 1;
+  const auto& all = rules_->core.fixed;
+  const auto fixed = std::find_if(all.begin(), all.end(), [&](const auto& one) { return one.number == number; });
+  if (fixed == all.end()) {
+    bad_input("event 0x00 with umask {:#x} stands for no fixed counter of {}, and is no code of a general one",
+              number + 1, rules_->core.generation);
+  }
+  const bool plain = (config_ & ~evtsel::code.mask() & ~evtsel::any_thread.mask()) == 0;
+  if (!plain && !fixed->general_code)
+    bad_input("only fixed counter {} counts it, and that takes no such modifier", number);
+  if (plain) event.fixed = number;
+  if (fixed->general_code) event.encoding.config = evtsel::code.set(config_, *fixed->general_code);
+  if (!fixed->general_code) event.counters = 0;
+}
+
+void CoreDraft::finish_extra(Event& event) const {
+  const ExtraRegister* used = extra_register();
+  if (used == nullptr || (!extra_term_.empty() && extra_term_ != used->term)) {
+    if (!extra_ || (*extra_ == 0 && extra_term_.empty())) return;
+    bad_input("code {:#06x} takes no {} on {}", evtsel::code.get(config_),
+              extra_term_.empty() ? "config1" : extra_term_, rules_->core.generation);
+  }
+  const bool latency = used->term == "ldlat";
+  const std::uint64_t value = extra_.value_or(latency ? min_latency_threshold : 0);
+  if (latency && !extra_listed_)
+    std::ignore = parse_number(fmt::format("{}", value), "ldlat", min_latency_threshold, latency_threshold.max());
+  if (latency && (config_ & ~evtsel::code.mask()) != 0) {
+    bad_input("load latency takes no cmask, inv, edge or any; its threshold is ldlat");
+  }
+  if (!latency && value == 0) {
+    event.incomplete = fmt::format("it counts nothing until {}=MASK says what to count", used->term);
+    return;
+  }
+  if (!extra_listed_ && (value & ~used->valid) != 0) {
+    bad_input("{}={:#x} has reserved bits; the valid bits on {} are {:#x}", used->term, value, rules_->core.generation,
+              used->valid);
+  }
+  const auto encoding_with = [&](const ExtraRegister& extra) {
+    return Encoding{evtsel::code.set(config_, extra.code), {{hex(extra.address), extra.address, value}}};
+  };
+  event.encoding = encoding_with(*used);
+  if (used->term == "frontend") event.taken_alone = true;
+  for (const ExtraRegister& other : rules_->core.extras) {
+    if (other.term == used->term && other.address != used->address) event.alternatives.push_back(encoding_with(other));
+  }
+}
+
+void CoreDraft::finish_counters(Event& event) const {
+  const std::uint64_t config = event.encoding.config;
+  const std::uint32_t present = event.counters;
+  for (const Constraint& constraint : rules_->constraints) {
+    const bool overruled = constraint.unless_listed && listed_counters_;
+    if (!overruled && constraint.codes.contains(config)) event.counters &= constraint.counters;
+  }
+  if (const auto& recipe = rules_->core.latency; recipe && recipe->code == evtsel::code.get(config)) {
+    event.counters &= recipe->counters;
+    event.taken_alone = event.taken_alone || recipe->taken_alone;
+  }
+  // Where Intel and Linux allow no counter in common, Intel's word for this very name stands.
+  if (listed_counters_)
+    event.counters = ((event.counters & *listed_counters_) != 0 ? event.counters : present) & *listed_counters_;
+  if (rules_->event_bits == 8 && evtsel::in_tx_checkpointed.get(config) != 0)
+    event.counters &= bit(checkpointed_counter);
+  event.taken_alone = event.taken_alone || taken_alone_ || rules_->taken_alone.contains(config);
+}
+
+void CoreDraft::finish(Event& event) const {
+  if (!has_code_) bad_input("it has no event code; add event=");
+  event.encoding = {config_};
+  event.counters = rules_->core.counters.general;
+  if (modes_) std::tie(event.user, event.kernel) = *modes_;
+  if (rules_->opaque_codes) return;
+  check_features();
+  if (rules_->core.direct && evtsel::event.get(config_) == 0) finish_fixed(event);
+  finish_extra(event);
+  finish_counters(event);
+  if (evtsel::invert.get(config_) != 0 && evtsel::counter_mask.get(config_) == 0) {
+    event.caution = "inv has no effect while cmask is 0";
+  }
+  for (const EventErratum& erratum : rules_->errata) {
+    if (erratum.codes.contains(event.encoding.config))
+      event.errata += (event.errata.empty() ? "" : ". ") + erratum.text;
+  }
+}
+
+}  // namespace pmukit

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pmukit/eventdb/core_rules.hpp"
+#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/spelling.hpp"
+
+namespace pmukit {
+
+/// The bits of a core event while its definition and its modifiers are laid over one another.
+class CoreDraft {
+ public:
+  explicit CoreDraft(const CoreRules& rules) : rules_(&rules) {}
+
+  /// Starts from an entry of Intel's list or from libpfm4's words.
+  void define(const Definition& definition);
+  /// `named`: the bits so far come from a name, whose threshold or counter mask a term must not contradict.
+  void apply(std::span<const Term> terms, bool named);
+  /// Checks the bits against the core, and sets the event's encodings, counters and errata.
+  void finish(Event& event) const;
+
+ private:
+  void define_listed(const Definition& definition);
+  void apply_term(const Term& term, bool named);
+  void set_config(std::uint64_t config);
+  void set_extra(std::string_view term, std::uint64_t value, bool named);
+  [[nodiscard]] const ExtraRegister* extra_register() const;
+  void check_features() const;
+  void finish_fixed(Event& event) const;
+  void finish_extra(Event& event) const;
+  void finish_counters(Event& event) const;
+
+  const CoreRules* rules_;
+  std::uint64_t config_ = 0;
+  bool has_code_ = false;
+  std::string extra_term_;  ///< Empty if the value is for whichever register the code has.
+  std::optional<std::uint64_t> extra_;
+  bool extra_listed_ = false;
+  std::optional<ExtraRegister> listed_register_;  ///< For a core whose registers only Intel's list knows.
+  std::optional<std::uint32_t> listed_counters_;
+  std::optional<std::pair<bool, bool>> modes_;  ///< User and kernel, if the bits of a raw code give them.
+  bool taken_alone_ = false;
+};
+
+}  // namespace pmukit

@@ -1,0 +1,302 @@
+#include "pmukit/eventdb/resolver.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/topology/cpu_list.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::size_t max_alias_depth = 16;
+constexpr std::size_t max_sum_terms = 64;
+
+/// The parts of "a + b - c" with their signs.
+std::vector<std::pair<int, std::string>> signed_parts(const std::string& text) {
+  std::vector<std::pair<int, std::string>> parts{{1, ""}};
+  for (const std::string_view word : words(text)) {
+    if (word == "+" || word == "-") {
+      parts.emplace_back(word == "+" ? 1 : -1, "");
+    } else {
+      parts.back().second += fmt::format("{} ", word);
+    }
+  }
+  return parts;
+}
+
+void choose_counter(const CounterChoice& choice, Event& event) {
+  if (event.unit == energy_unit) return;
+  if (choice.fixed) {
+    if (!event.fixed || (event.unit == core_unit && *event.fixed != choice.number)) {
+      bad_input("fixed counter {} does not count it", choice.number);
+    }
+    event.counters = 0;
+    return;
+  }
+  if ((event.counters & bit(choice.number)) == 0) {
+    bad_input("counter {} cannot count it; it needs {}", choice.number,
+              event.counters != 0 ? "one of " + format_list(set_bits(event.counters)) : "its own counter");
+  }
+  event.counters = bit(choice.number);
+  event.fixed.reset();
+}
+
+}  // namespace
+
+Resolver::Resolver(const CpuModel& model, CoreType type, const CorePmu& core, const BoxEncoder* boxes,
+                   const CatalogueOptions& options)
+    : model_(model),
+      type_(type),
+      // Where there is no PMU, names still mean what they would with one.
+      rules_(load_core_rules(model, type, core.counters.general != 0 ? std::optional(core.counters) : std::nullopt)),
+      boxes_(boxes),
+      options_(options) {
+  add_user_sources(sources_, options.event_files, model, rules_);
+  add_built_in_sources(sources_, rules_);
+}
+
+bool Resolver::is_core_pmu(std::string_view pmu) const {
+  return pmu == "cpu" || pmu == "core" || pmu == "cpu_core" || pmu == "cpu_atom" || pmu == "cpu_lowpower";
+}
+
+const BoxEncoder& Resolver::boxes() const {
+  if (boxes_ == nullptr) bad_input("it is not a core event, and only core events can be used here");
+  return *boxes_;
+}
+
+std::optional<Resolver::Found> Resolver::find(std::string_view name) {
+  for (const auto& source : sources_) {
+    if (source->for_boxes() && !upper(name).starts_with("UNC")) continue;
+    std::optional<Definition> definition = source->find(name);
+    if (!definition) continue;
+    const std::pair<const Source*, std::string> key(source.get(), definition->name);
+    if (std::count(expanding_.begin(), expanding_.end(), key) == 0) return Found{std::move(*definition), source.get()};
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Resolver::sub_events(const std::string& name) {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const auto& source : sources_) {
+    if (source->for_boxes() && !upper(name).starts_with("UNC")) continue;
+    for (std::string& sub : source->names(name + ".")) {
+      if (seen.insert(upper(sub)).second && find(sub)->definition.withheld.empty()) names.push_back(std::move(sub));
+    }
+    if (!names.empty() && source->kind() == intel_source) break;
+  }
+  return names;
+}
+
+Resolver::Draft Resolver::draft_text(const Definition& definition) {
+  const auto parts = signed_parts(definition.text);
+  Draft sum;
+  for (const auto& [sign, text] : parts) {
+    std::vector<Draft> drafts = draft(text);
+    if (drafts.size() != 1) bad_input("'{}' stands for {} events here, not for one", trim(text), drafts.size());
+    if (parts.size() == 1) return std::move(drafts.front());
+    Draft& term = drafts.front();
+    for (Draft& part : term.terms.empty() ? std::span(&term, 1) : std::span(term.terms)) {
+      if (!part.core) bad_input("'{}' is not a core event, so it cannot be part of a sum", trim(text));
+      part.event.sign *= sign;
+      sum.terms.push_back(part);
+    }
+    if (sum.terms.size() > max_sum_terms) bad_input("a sum has at most {} terms", max_sum_terms);
+  }
+  return sum;
+}
+
+Resolver::Draft Resolver::draft_found(const Found& found) {
+  const Definition& definition = found.definition;
+  if (!definition.withheld.empty()) bad_input("on {}, {}", rules_.core.generation, definition.withheld);
+  Draft result;
+  if (!definition.text.empty()) {
+    if (expanding_.size() > max_alias_depth) bad_input("names refer to one another more than {} deep", max_alias_depth);
+    expanding_.emplace_back(found.source, definition.name);
+    try {
+      result = draft_text(definition);
+    } catch (const Error& error) {
+      expanding_.pop_back();
+      if (found.source->kind() != user_source) throw;
+      bad_input("{}: {}", definition.place, error.what());
+    }
+    expanding_.pop_back();
+  } else if (definition.unit.empty()) {
+    result.core.emplace(rules_).define(definition);
+  } else {
+    result.box = {.unit = definition.unit, .listed = definition.listed, .words = definition.words};
+  }
+  Event& event = result.event;
+  event.known_as = event.name = definition.name;
+  event.source = found.source->kind();
+  event.raw = false;
+  event.taken_alone = event.taken_alone || definition.taken_alone;
+  if (!definition.description.empty()) event.description = definition.description;
+  if (const auto errata = definition.listed.find("Errata"); errata != definition.listed.end()) {
+    if (errata->second != "null" && errata->second != "0") event.errata = errata->second;
+  }
+  if (definition.counters) result.counters = definition.counters;
+  return result;
+}
+
+std::optional<Resolver::Found> Resolver::find_in_box(const Spelling& spelling, const std::string& box) {
+  if (auto found = find(spelling.name)) return found;
+  // likwid and perf leave out the start of Intel's name, since the box says the same.
+  constexpr std::string_view stems[] = {"",    "C_", "CHA_", "CBO_", "M_",     "H_",   "S_",   "Q_",   "UPI_", "R2_",
+                                        "R3_", "P_", "U_",   "I_",   "M3UPI_", "M2M_", "M2P_", "IIO_", "ARB_"};
+  std::optional<std::string> unit;
+  for (const std::string_view stem : stems) {
+    auto found = find(fmt::format("UNC_{}{}", stem, spelling.name));
+    if (!found || !found->definition.withheld.empty()) continue;
+    if (!unit) unit = boxes().encode({.unit = box, .terms = {{"event", "1"}}}).unit;
+    const Draft candidate = draft_found(*found);
+    if (candidate.box && boxes().encode({.unit = candidate.box->unit, .terms = {{"event", "1"}}}).unit == *unit)
+      return found;
+  }
+  return std::nullopt;
+}
+
+std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelling& spelling) {
+  std::string box = spelling.counter ? spelling.counter->box : "";
+  if (!spelling.pmu.empty() && !is_core_pmu(spelling.pmu)) box = spelling.pmu;
+  std::optional<Found> found = box.empty() ? find(spelling.name) : find_in_box(spelling, box);
+  if (const auto substitute = rules_.substitutes.find(lower(spelling.name)); substitute != rules_.substitutes.end()) {
+    if (found && found->source->kind() == built_in_source) found->definition.text = substitute->second;
+  }
+  if (!spelling.first_modifier.empty() && (!found || found->source->kind() == libpfm_source)) {
+    const Spelling masked = parse_spelling(text, true);
+    if (auto other = find(masked.name)) {
+      found = std::move(other);
+      spelling = masked;
+    }
+  }
+  std::vector<Draft> drafts;
+  if (found) {
+    drafts.push_back(draft_found(*found));
+    drafts.back().event.name = trim(text);
+  } else {
+    for (const std::string& name : sub_events(spelling.name)) {
+      drafts.push_back(draft_found(*find(name)));
+      drafts.back().event.name = spelling.pmu.empty() ? name + spelling.modifiers
+                                                      : fmt::format("{}/{}/{}", spelling.pmu, name, spelling.modifiers);
+    }
+  }
+  if (drafts.empty() && !spelling.pmu.empty() && !box.empty()) {
+    // The box may know the word itself: `power/energy-pkg/`, `uncore_imc/cas_count_read/`.
+    spelling.terms.insert(spelling.terms.begin(), {lower(spelling.name), std::nullopt});
+    spelling.name.clear();
+    return {};
+  }
+  if (drafts.empty()) unknown(spelling);
+  for (Draft& one : drafts) {
+    if (!box.empty() && !one.box) bad_input("{} is not an event of {}", one.event.known_as, box);
+    if (is_core_pmu(spelling.pmu) && one.box) bad_input("{} is not a core event", one.event.known_as);
+    if (!box.empty()) one.box_place = box;
+  }
+  return drafts;
+}
+
+std::vector<Resolver::Draft> Resolver::draft(std::string_view text) {
+  if (auto software = software_event(text, options_.kernel_by_default)) return {Draft{.event = std::move(*software)}};
+  Spelling spelling = parse_spelling(text);
+  const bool one_type = spelling.pmu.starts_with("cpu_") && is_core_pmu(spelling.pmu);
+  if (one_type && spelling.pmu != rules_.core.perf_name) {
+    if (std::count(rules_.perf_names.begin(), rules_.perf_names.end(), spelling.pmu) > 0) return {};
+    bad_input("{} has no {}; write {}/../", rules_.model, spelling.pmu, rules_.core.perf_name);
+  }
+  std::vector<Draft> drafts;
+  if (!spelling.name.empty()) drafts = draft_named(text, spelling);
+  const bool named = !drafts.empty();
+  if (!named) {
+    Draft& raw =
+        drafts.emplace_back(Draft{.event = {.name = std::string(trim(text)), .source = std::string(raw_source)}});
+    if (spelling.pmu.empty() || is_core_pmu(spelling.pmu)) {
+      raw.core.emplace(rules_);
+      raw.event.raw = true;
+    } else {
+      raw.box = {.unit = spelling.pmu};
+    }
+  }
+  if (!spelling.label.empty() && drafts.size() > 1)
+    bad_input("name= needs one event, and this stands for {}", drafts.size());
+  for (Draft& one : drafts) {
+    modify(one, spelling, named);
+    if (one_type) one.event.core_pmu = spelling.pmu;
+    if (!spelling.label.empty()) one.event.name = spelling.label;
+  }
+  return drafts;
+}
+
+void Resolver::modify(Draft& draft, const Spelling& spelling, bool named) const {
+  if (spelling.user || spelling.kernel) {
+    draft.modes.user = spelling.user;
+    draft.modes.kernel = spelling.kernel;
+  }
+  if (spelling.precise != 0) draft.modes.precise = spelling.precise;
+  if (spelling.counter) draft.choice = spelling.counter;
+  if (draft.core) {
+    draft.core->apply(spelling.terms, named);
+  } else if (draft.box) {
+    for (Term term : spelling.terms) {
+      if (term.name == "cmask" || term.name == "t") term.name = "thresh";
+      if (named || spelling.name.empty()) draft.box->terms.push_back(std::move(term));
+    }
+  } else if (!spelling.terms.empty() || spelling.counter) {
+    bad_input("a {} event takes only the modifiers u and k", draft.terms.empty() ? "software" : "derived");
+  }
+  for (Draft& term : draft.terms) modify(term, spelling, named);
+}
+
+Event Resolver::finish_box(const Draft& draft) const {
+  if (draft.modes.user || draft.modes.kernel || draft.modes.precise != 0) {
+    bad_input("a box counts for the whole socket, so u, k and p do not apply");
+  }
+  BoxEventSpec spec = *draft.box;
+  spec.name = draft.event.known_as.empty() ? draft.event.name : draft.event.known_as;
+  Event event = boxes().encode(spec);
+  if (!draft.box_place.empty() && draft.box_place != "PWR") {
+    spec.unit = draft.box_place;
+    const std::string unit = event.unit;
+    event = boxes().encode(spec);
+    if (event.unit != unit) bad_input("{} is an event of {}, not of {}", spec.name, unit, event.unit);
+  }
+  event.name = draft.event.name;
+  event.known_as = draft.event.known_as;
+  event.source = draft.event.source;
+  if (!draft.event.description.empty()) event.description = draft.event.description;
+  return event;
+}
+
+Event Resolver::finish(const Draft& draft) const {
+  Event event = draft.box ? finish_box(draft) : draft.event;
+  if (event.unit == core_unit) event.kernel = options_.kernel_by_default;
+  if (draft.core) draft.core->finish(event);
+  draft.modes.apply_modes(event);
+  for (const Draft& term : draft.terms) event.terms.push_back(finish(term));
+  if (draft.counters) {
+    const std::uint32_t both = event.counters & *draft.counters;
+    event.counters = both != 0 || draft.box ? both : *draft.counters & rules_.core.counters.general;
+  }
+  if (draft.choice) choose_counter(*draft.choice, event);
+  return event;
+}
+
+Event Resolver::build(const Found& found) { return finish(draft_found(found)); }
+
+std::vector<Event> Resolver::resolve(std::string_view text, const std::optional<Term>& replacement) {
+  std::vector<Event> events;
+  for (Draft& one : draft(text)) {
+    if (replacement) {
+      if (one.box) std::erase_if(one.box->terms, [&](const Term& term) { return term.name == replacement->name; });
+      modify(one, {.terms = {*replacement}}, false);
+    }
+    events.push_back(finish(one));
+  }
+  return events;
+}
+
+void Resolver::unknown(const Spelling& spelling) { bad_input("{} has no event {}", rules_.model, spelling.name); }
+
+}  // namespace pmukit

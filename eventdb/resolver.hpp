@@ -1,0 +1,66 @@
+#pragma once
+
+#include "pmukit/eventdb/catalogue.hpp"
+#include "pmukit/eventdb/core_event.hpp"
+#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/spelling.hpp"
+
+namespace pmukit {
+
+/// Turns a spelling into events, through the sources. It is the inside of a Catalogue.
+class Resolver {
+ public:
+  struct Found {
+    Definition definition;
+    Source* source = nullptr;
+  };
+
+  Resolver(const CpuModel& model, CoreType type, const CorePmu& core, const BoxEncoder* boxes,
+           const CatalogueOptions& options);
+
+  /// One event or its sub-events, with `replacement` laid over each.
+  [[nodiscard]] std::vector<Event> resolve(std::string_view text, const std::optional<Term>& replacement = {});
+  /// The event of a definition, with no modifiers.
+  [[nodiscard]] Event build(const Found& found);
+  /// The first source's definition, leaving out those that are being expanded.
+  [[nodiscard]] std::optional<Found> find(std::string_view name);
+
+  [[nodiscard]] const CoreRules& rules() const { return rules_; }
+  [[nodiscard]] const SourceList& sources() const { return sources_; }
+
+ private:
+  /// An event whose bits can still change.
+  struct Draft {
+    Event event;
+    std::optional<CoreDraft> core;
+    std::optional<BoxEventSpec> box;
+    std::string box_place;  ///< The box that was typed around a name: "uncore_imc_0", "MBOX0".
+    std::vector<Draft> terms;
+    std::optional<std::uint32_t> counters;
+    std::optional<CounterChoice> choice;
+    Spelling modes;
+  };
+
+  [[nodiscard]] std::vector<Draft> draft(std::string_view text);
+  [[nodiscard]] std::vector<Draft> draft_named(std::string_view text, Spelling& spelling);
+  [[nodiscard]] Draft draft_found(const Found& found);
+  [[nodiscard]] Draft draft_text(const Definition& definition);
+  [[nodiscard]] std::optional<Found> find_in_box(const Spelling& spelling, const std::string& box);
+  [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
+  void modify(Draft& draft, const Spelling& spelling, bool named) const;
+  [[nodiscard]] Event finish(const Draft& draft) const;
+  [[nodiscard]] Event finish_box(const Draft& draft) const;
+  [[nodiscard]] const BoxEncoder& boxes() const;
+  [[nodiscard]] bool is_core_pmu(std::string_view pmu) const;
+  [[noreturn]] void unknown(const Spelling& spelling);
+
+  CpuModel model_;
+  CoreType type_;
+  CoreRules rules_;
+  const BoxEncoder* boxes_;
+  CatalogueOptions options_;
+  SourceList sources_;
+  std::vector<std::pair<const Source*, std::string>> expanding_;
+};
+
+}  // namespace pmukit

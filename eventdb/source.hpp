@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmukit/eventdb/core_rules.hpp"
+
+namespace pmukit {
+
+inline constexpr std::string_view user_source = "user";
+inline constexpr std::string_view intel_source = "intel";
+inline constexpr std::string_view built_in_source = "built-in";
+inline constexpr std::string_view libpfm_source = "libpfm4";
+inline constexpr std::string_view raw_source = "raw";
+
+/// What a source says about a name. One of `text`, `listed`, `words` and `withheld` is set.
+struct Definition {
+  std::string name;
+  std::string description;
+  std::string unit;  ///< A box, as BoxEventSpec takes it; empty for the core and for `text`.
+  std::string text;  ///< Another spelling, or a sum such as "r0151 + re424".
+  std::map<std::string, std::string, std::less<>> listed;
+  std::vector<std::uint64_t> words;
+  std::string withheld;  ///< Why the name is refused.
+  std::optional<std::uint32_t> counters;
+  bool taken_alone = false;
+  std::string place;  ///< FILE:LINE, for errors.
+};
+
+/// One file or library of names. It reads nothing until it is asked.
+class Source {
+ public:
+  virtual ~Source() = default;
+  [[nodiscard]] virtual std::string_view kind() const = 0;
+  /// Whether it has only the events of boxes.
+  [[nodiscard]] virtual bool for_boxes() const { return false; }
+  /// By exactly this name in any letter case, or else by one that has dots where this has underscores.
+  [[nodiscard]] virtual std::optional<Definition> find(std::string_view name) = 0;
+  /// The names that start with `prefix`, in any letter case.
+  [[nodiscard]] virtual std::vector<std::string> names(std::string_view prefix) = 0;
+};
+
+/// Finds names as Source::find does.
+class NameIndex {
+ public:
+  void add(std::string_view name) { names_.emplace_back(name); }
+  [[nodiscard]] const std::string& name(std::size_t index) const { return names_[index]; }
+  [[nodiscard]] std::optional<std::size_t> find(std::string_view name);
+  [[nodiscard]] std::vector<std::string> starting_with(std::string_view prefix) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::multimap<std::string, std::size_t> by_key_;  ///< Made only when many names are asked for.
+  int searches_ = 0;
+};
+
+/// A name in upper case with underscores for dots.
+[[nodiscard]] std::string name_key(std::string_view name);
+
+using SourceList = std::vector<std::unique_ptr<Source>>;
+
+/// The files of --events, then those of events/ in the configuration.
+void add_user_sources(SourceList& sources, const std::vector<std::string>& paths, const CpuModel& model,
+                      const CoreRules& rules);
+void add_built_in_sources(SourceList& sources, const CoreRules& rules);
+
+}  // namespace pmukit

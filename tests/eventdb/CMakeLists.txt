@@ -1,0 +1,1 @@
+pmukit_test(eventdb pmukit_eventdb)
