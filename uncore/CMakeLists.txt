@@ -1,2 +1,2 @@
-add_library(pmukit_uncore INTERFACE)
-target_link_libraries(pmukit_uncore INTERFACE pmukit_eventdb)
+pmukit_library(uncore PUBLIC pmukit_eventdb)
+pmukit_embed(uncore)

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "pmukit/eventdb/box_encoder.hpp"
+#include "pmukit/uncore/description.hpp"
+
+namespace pmukit {
+
+/// Collects the control and filter bits of one event from its source and its terms.
+class EventBits {
+ public:
+  explicit EventBits(const BoxType& type)
+      : type_(type), filters_(type.filters.size()), filter_masks_(type.filters.size()) {}
+
+  void take_listed(const BoxEventSpec& spec);
+  void take_words(std::vector<std::uint64_t> words);
+  void take_term(const Term& term);
+
+  [[nodiscard]] std::uint64_t config() const { return config_; }
+  /// Whether anything but the event code is set.
+  [[nodiscard]] bool qualified() const;
+  /// Supplies defaults, and checks that the whole can count.
+  [[nodiscard]] Encoding finish();
+
+ private:
+  [[nodiscard]] std::uint64_t get(const BoxField& field) const;
+  void put(const BoxField& field, std::uint64_t value);
+  void put_typed(const BoxField& field, std::uint64_t value);
+  void put_extended(const BoxField& field, const BoxField& extension, const Term& term);
+  void put_config(std::uint64_t value);
+  void put_filter(std::size_t index, std::uint64_t value);
+  [[nodiscard]] bool take_whole_register(const std::string& name, const Term& term);
+  [[nodiscard]] std::uint64_t value_of(const BoxField& field, const Term& term) const;
+  [[nodiscard]] bool given(const std::string& name) const;
+  [[nodiscard]] std::string value_names(const std::string& field) const;
+  [[noreturn]] void fail_unknown(const Term& term) const;
+  void meet(const FieldNeed& need);
+  void check() const;
+
+  const BoxType& type_;
+  std::uint64_t config_ = 0;
+  std::vector<std::uint64_t> filters_;
+  std::vector<std::uint64_t> filter_masks_;
+  std::set<std::string> typed_;
+  bool filters_are_defaults_ = false;
+};
+
+/// A number among the fields of Intel's list; 0 if the field is missing.
+[[nodiscard]] std::uint64_t listed_number(const BoxEventSpec& spec, std::string_view field);
+
+}  // namespace pmukit
