@@ -1,0 +1,51 @@
+#include "pmukit/tools/sim/core_events.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace pmukit::sim {
+namespace {
+
+/// The share of cycles with at least `least` events, if events fall at random with this mean.
+double share_of_cycles(double per_cycle, int least) {
+  double term = std::exp(-per_cycle);
+  double fewer = 0;
+  for (int n = 0; n < least; ++n, term *= per_cycle / n) fewer += term;
+  return std::max(1 - fewer, 0.0);
+}
+
+bool counts_cycles(const std::vector<Signal>& signals) {
+  return signals.size() == 1 &&
+         (signals[0] == Signal::cycles || signals[0] == Signal::stall_cycles || signals[0] == Signal::walk_cycles);
+}
+
+}  // namespace
+
+bool is_modelled(const CoreSpec& core, std::uint64_t select) {
+  const auto code = static_cast<std::uint16_t>(select);
+  return select >> 32 == 0 && (code == core.latency_code || core.events.contains(code));
+}
+
+std::uint64_t fixed_event(int number) { return std::array{0x00c0, 0x003c, 0x0300, 0x0400}.at(number); }
+
+std::optional<double> count_event(const CoreSpec& core, std::uint64_t select, std::uint64_t threshold,
+                                  const Activity& activity) {
+  if (!is_modelled(core, select)) return std::nullopt;
+  const auto code = static_cast<std::uint16_t>(select);
+  if (code == core.latency_code) {
+    return std::count_if(activity.tagged.begin(), activity.tagged.end(),
+                         [&](const Load* load) { return load->latency > threshold; });
+  }
+  const std::vector<Signal>& signals = core.events.at(code);
+  double events = 0;
+  for (const Signal signal : signals) events += activity[signal];
+  const int cmask = static_cast<int>(select >> 24 & 0xff);
+  if (cmask == 0) return events;
+  const double cycles = activity[Signal::cycles];
+  // An event that is itself a number of cycles needs its cmask only to select them.
+  double share = counts_cycles(signals) ? events / cycles : share_of_cycles(events / cycles, cmask);
+  if ((select >> 23 & 1) != 0) share = 1 - share;
+  return cycles * share * ((select >> 18 & 1) != 0 ? 1 - share : 1);
+}
+
+}  // namespace pmukit::sim

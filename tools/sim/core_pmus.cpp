@@ -1,0 +1,196 @@
+#include "pmukit/tools/sim/core_pmus.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "pmukit/msr/field.hpp"
+#include "pmukit/tools/sim/core_events.hpp"
+
+// Addresses and bits are spelled out here, not taken from the product, so that a mistake there shows.
+namespace pmukit::sim {
+namespace {
+
+constexpr std::uint64_t count_mask = low_bits(48);
+constexpr std::uint64_t watchdog_reload = bit(48) - bit(31);
+
+int read_write(Access& access, std::uint64_t& content, std::uint64_t valid) {
+  if (!access.write) {
+    access.value = content;
+  } else if ((access.value & ~valid) != 0 || valid == 0) {
+    return EIO;
+  } else {
+    content = access.value;
+  }
+  return 0;
+}
+
+int read_only(Access& access, std::uint64_t content) { return read_write(access, content, 0); }
+
+std::uint64_t all_counters(const CoreSpec& core) { return low_bits(core.fixed) << 32 | low_bits(core.general); }
+
+}  // namespace
+
+CorePmus::CorePmus(const Spec& spec) : spec_(spec), states_(spec.cpus.size()) {
+  std::map<std::uint32_t, CpuId> first_of_core;
+  for (const SimCpu& cpu : spec.cpus) {
+    State& state = states_[cpu.id];
+    state.global = all_counters(*cpu.spec);
+    state.first_sibling = first_of_core.try_emplace(cpu.apic_id >> 1, cpu.id).first->second;
+    if (state.first_sibling == cpu.id) continue;
+    state.sibling = state.first_sibling;
+    states_[state.first_sibling].sibling = cpu.id;
+  }
+}
+
+std::uint64_t& CorePmus::plain(CpuId cpu, std::uint32_t address) {
+  const bool per_core = address == 0x1a4 || address == 0x39c || spec_.shared_extras;
+  return states_[per_core ? states_[cpu].first_sibling : cpu].plain[address];
+}
+
+std::optional<int> CorePmus::access_counter(Access& access, const CoreSpec& core, State& state) {
+  const std::uint64_t address = access.reg.address;
+  const auto among = [&](std::uint64_t first, int count) { return address >= first && address < first + count; };
+  if (among(0x186, core.general)) {
+    return read_write(access, state.select[address - 0x186], spec_.version >= 5 ? 0x4ffdfffff : 0xffffffff);
+  }
+  if (among(0x309, core.fixed)) return read_write(access, state.fixed[address - 0x309].value, count_mask);
+  if (among(0x4c1, core.general) && spec_.full_width)
+    return read_write(access, state.general[address - 0x4c1].value, count_mask);
+  if (!among(0xc1, core.general)) return std::nullopt;
+  std::uint64_t& count = state.general[address - 0xc1].value;
+  if (!access.write) return read_only(access, count);
+  count = static_cast<std::uint64_t>(static_cast<std::int32_t>(access.value)) & count_mask;
+  return 0;
+}
+
+std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
+  const auto cpu = static_cast<CpuId>(access.reg.device);
+  const CoreSpec& core = *spec_.cpus[cpu].spec;
+  State& state = states_[cpu];
+  if (const auto error = access_counter(access, core, state)) return error;
+  const auto address = static_cast<std::uint32_t>(access.reg.address);
+  const bool recent = spec_.version >= 5;
+  switch (address) {
+    case 0x10:
+      return read_only(access, static_cast<std::uint64_t>(static_cast<double>(now) * spec_.ghz));
+    case 0x34:
+      return read_only(access, 0);
+    case 0xe7:
+    case 0xe8:
+      return read_only(access, static_cast<std::uint64_t>(state.busy_cycles));
+    case 0x345:
+      return read_only(access, spec_.file.at("pebs_format").number() << 8 | (spec_.full_width ? bit(13) : 0));
+    case 0x38d:
+      return read_write(access, state.fixed_control, low_bits(4 * core.fixed) & (recent ? 0xbbbb : 0xffff));
+    case 0x38e:
+      return read_only(access, state.overflow);
+    case 0x38f:
+      return read_write(access, state.global, all_counters(core));
+    case 0x390: {
+      std::uint64_t cleared = 0;
+      const int error = read_write(access, cleared, all_counters(core) | bit(62) | bit(63));
+      state.overflow &= ~cleared;
+      return error;
+    }
+    case 0x3f1:
+      return read_write(access, state.pebs, recent ? all_counters(core) : 0xf0000000f);
+    case 0x600:
+      if (access.write) hazards_.emplace_back("IA32_DS_AREA was written");
+      return read_write(access, state.ds_area, ~std::uint64_t{0});
+    default:
+      break;
+  }
+  const auto known = core.plain_registers.find(address);
+  if (known == core.plain_registers.end()) return std::nullopt;
+  for (int n = 0; access.write && address == 0x3f6 && n < core.general; ++n) {
+    if (is_running(cpu, n) && tags_loads(cpu, n)) hazards_.emplace_back("the threshold changed while it was in use");
+  }
+  return read_write(access, plain(cpu, address), known->second);
+}
+
+bool CorePmus::is_running(CpuId cpu, int counter) const {
+  return (states_[cpu].global & bit(counter)) != 0 && (states_[cpu].select[counter] & bit(22)) != 0;
+}
+
+/// Whether all of the load-latency recipe is in place for a counter.
+bool CorePmus::tags_loads(CpuId cpu, int counter) {
+  const CoreSpec& core = *spec_.cpus[cpu].spec;
+  const State& state = states_[cpu];
+  const std::uint64_t bits = bit(counter) | (core.latency_high_bit ? bit(32 + counter) : 0);
+  bool aux = core.latency_aux == 0;
+  for (int n = 0; n < 4; ++n) aux = aux || (is_running(cpu, n) && (state.select[n] & 0xffff) == core.latency_aux);
+  return (state.select[counter] & 0xffa4ffff) == core.latency_code && (state.pebs & bits) == bits && aux &&
+         (core.latency_remedy == 0 || (plain(cpu, core.latency_remedy) & 1) != 0);
+}
+
+void CorePmus::add(CpuId cpu, Count& count, int global_bit, double events) {
+  count.fraction += events;
+  const auto whole = static_cast<std::uint64_t>(count.fraction + 1e-6);
+  count.fraction -= static_cast<double>(whole);
+  count.value += whole;
+  if (count.value <= count_mask) return;
+  count.value &= count_mask;
+  State& state = states_[cpu];
+  state.overflow |= bit(global_bit);
+  if ((state.pebs & bit(global_bit)) != 0 && (global_bit < 32 || spec_.version >= 5)) {
+    hazards_.push_back(fmt::format("a counter of CPU {} overflowed with PEBS on and no buffer", cpu));
+  }
+}
+
+/// `cpu` is the one that did the work, or its sibling, which sees it only through AnyThread.
+void CorePmus::count_on(CpuId cpu, const Activity& activity) {
+  const CoreSpec& core = *activity.cpu->spec;
+  State& state = states_[cpu];
+  const bool own = cpu == activity.cpu->id;
+  for (int n = 0; n < core.general; ++n) {
+    const std::uint64_t select = state.select[n];
+    const auto code = static_cast<std::uint16_t>(select);
+    if (!is_running(cpu, n) || (select & bit(activity.kernel ? 17 : 16)) == 0 || (!own && (select & bit(21)) == 0))
+      continue;
+    const auto allowed = core.constraints.find(code);
+    if (allowed != core.constraints.end() && (allowed->second & bit(n)) == 0) continue;
+    if (spec_.high_counters_need_kernel && n >= 4 && (select & bit(17)) == 0) continue;
+    if (code == core.latency_code && !tags_loads(cpu, n)) continue;
+    const double events = count_event(core, select, plain(cpu, 0x3f6), activity).value_or(0);
+    add(cpu, state.general[n], n, events);
+    if (spec_.leaks_to_sibling && (code & 0xfc) == 0xd0 && state.sibling && is_running(*state.sibling, n)) {
+      add(*state.sibling, states_[*state.sibling].general[n], n, events / 2);
+    }
+  }
+  for (int n = 0; n < core.fixed; ++n) {
+    const std::uint64_t nibble = state.fixed_control >> 4 * n;
+    if ((state.global & bit(32 + n)) == 0 || (nibble & (activity.kernel ? 1 : 2)) == 0 || (!own && (nibble & 4) == 0))
+      continue;
+    add(cpu, state.fixed[n], 32 + n, count_event(core, fixed_event(n), 0, activity).value_or(0));
+  }
+}
+
+void CorePmus::observe(const Activity& activity) {
+  State& state = states_[activity.cpu->id];
+  state.busy_cycles += activity[Signal::cycles];
+  count_on(activity.cpu->id, activity);
+  if (state.sibling) count_on(*state.sibling, activity);
+}
+
+bool CorePmus::unmodelled(const Register& counter) const {
+  if (counter.space != Space::msr) return false;
+  const CoreSpec& core = *spec_.cpus.at(counter.device).spec;
+  const std::uint64_t number = counter.address - 0xc1;
+  return number < static_cast<std::uint64_t>(core.general) &&
+         !is_modelled(core, states_[counter.device].select[number]);
+}
+
+void CorePmus::set_watchdog(CpuId cpu, bool on) {
+  State& state = states_[cpu];
+  state.fixed_control = on ? 0xb0 : 0;
+  state.ds_area = on ? 0xfffffe0000001000 : 0;
+  if (on) watchdog_interrupt(cpu);
+}
+
+void CorePmus::watchdog_interrupt(CpuId cpu) {
+  states_[cpu].fixed[1].value = watchdog_reload;
+  states_[cpu].global = all_counters(*spec_.cpus[cpu].spec);
+}
+
+}  // namespace pmukit::sim

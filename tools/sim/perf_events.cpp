@@ -1,0 +1,182 @@
+#include "pmukit/tools/sim/perf_events.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "pmukit/msr/field.hpp"
+#include "pmukit/tools/sim/core_events.hpp"
+
+namespace pmukit::sim {
+namespace {
+
+bool is_clock(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE &&
+         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+}  // namespace
+
+int PerfEvents::check_permission(const Event& event) const {
+  if (spec_.root) return 0;
+  const bool kernel = event.attr.exclude_kernel == 0 || (event.attr.sample_type & PERF_SAMPLE_PHYS_ADDR) != 0;
+  return spec_.paranoid > 2 || (spec_.paranoid > 1 && kernel) || (spec_.paranoid > 0 && event.pid == -1) ? EACCES : 0;
+}
+
+int PerfEvents::check_core_event(const Event& event) const {
+  const perf_event_attr& attr = event.attr;
+  const CoreSpec& core = *event.core;
+  const Event* leader = events_.contains(event.leader) ? &events_.at(event.leader) : nullptr;
+  if (event.cpu >= 0 && spec_.cpus[event.cpu].spec != &core) return ENOENT;
+  if (attr.precise_ip != 0 && attr.sample_period == 0) return EINVAL;
+  if ((attr.sample_type & PERF_SAMPLE_WEIGHT) != 0 && (attr.sample_type & bit(24)) != 0) return EINVAL;
+  if ((attr.config & 0xffff) == core.latency_code) {
+    if (attr.config1 > 0xffff || (attr.precise_ip == 3 && core.latency_aux != 0)) return EINVAL;
+    const bool has_aux = leader != nullptr && leader->attr.config == core.latency_aux;
+    if (core.latency_aux != 0 && (attr.sample_type & PERF_SAMPLE_DATA_SRC) != 0 && !has_aux) return ENODATA;
+  }
+  std::vector<const Event*> group{&event};
+  for (const auto& [descriptor, other] : events_) {
+    if (other.leader != event.leader || other.attr.type == PERF_TYPE_SOFTWARE) continue;
+    if (other.core != &core) return EINVAL;
+    group.push_back(&other);
+  }
+  return general_counters_needed(core, group) > core.general ? EINVAL : 0;
+}
+
+int PerfEvents::attach_to_pmu(Event& event) {
+  const perf_event_attr& attr = event.attr;
+  if (attr.type == PERF_TYPE_SOFTWARE) return attr.config < PERF_COUNT_SW_MAX ? 0 : ENOENT;
+  for (const CoreSpec& core : spec_.core_types) {
+    if (core.perf_type != attr.type) continue;
+    event.core = &core;
+    return check_core_event(event);
+  }
+  for (const auto& device : devices_) {
+    const auto source = event.cpu >= 0 ? device->perf_source(attr, event.cpu) : std::nullopt;
+    if (!source) continue;
+    event.source = *source;
+    event.source_total = source->total ? source->total() : 0;
+    const bool excludes = attr.exclude_user != 0 || attr.exclude_kernel != 0 || attr.exclude_hv != 0;
+    return attr.sample_period != 0 || excludes || event.pid != -1 ? EINVAL : source->error;
+  }
+  return ENOENT;
+}
+
+int PerfEvents::open(const perf_event_attr& attr, int pid, CpuId cpu, int group) {
+  Event event{attr, pid, cpu, group >= 0 ? group : next_descriptor_};
+  event.enabled = attr.disabled == 0;
+  if ((pid == -1 && cpu == -1) || cpu >= std::ssize(spec_.cpus)) return -EINVAL;
+  if (group >= 0) {
+    const auto leader = events_.find(group);
+    if (leader == events_.end()) return -EBADF;
+    if (leader->second.pid != pid || leader->second.cpu != cpu || attr.pinned != 0) return -EINVAL;
+  }
+  const auto online = files_.find(fmt::format("/sys/devices/system/cpu/cpu{}/online", cpu));
+  if (online != files_.end() && online->second == "0") return -ENODEV;
+  if (const int error = check_permission(event)) return -error;
+  if (const int error = attach_to_pmu(event)) return -error;
+  events_.emplace(next_descriptor_, std::move(event));
+  return next_descriptor_++;
+}
+
+int PerfEvents::ioctl(int descriptor, unsigned long request, unsigned long /*argument*/) {
+  if (!events_.contains(descriptor)) return EBADF;
+  if (request != PERF_EVENT_IOC_ENABLE && request != PERF_EVENT_IOC_DISABLE) return ENOTTY;
+  events_.at(descriptor).enabled = request == PERF_EVENT_IOC_ENABLE;
+  return 0;
+}
+
+long PerfEvents::read(int descriptor, std::span<std::uint64_t> words) {
+  if (!events_.contains(descriptor)) return -EBADF;
+  const Event& event = events_.at(descriptor);
+  std::vector<double> values{event.count};
+  if ((event.attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED) != 0) values.push_back(event.time_enabled);
+  if ((event.attr.read_format & PERF_FORMAT_TOTAL_TIME_RUNNING) != 0) values.push_back(event.time_running);
+  if (words.size() < values.size()) return -ENOSPC;
+  std::transform(values.begin(), values.end(), words.begin(), [](double value) { return std::llround(value); });
+  return std::ssize(values) * 8;
+}
+
+void* PerfEvents::map(int /*descriptor*/, std::size_t /*bytes*/) {
+  errno = ENODEV;
+  return nullptr;
+}
+
+bool PerfEvents::unmodelled(int descriptor) const {
+  const Event& event = events_.at(descriptor);
+  return event.core != nullptr ? !is_modelled(*event.core, event.attr.config)
+                               : !is_clock(event.attr) && !event.source.total;
+}
+
+void PerfEvents::exec(int pid) {
+  for (auto& [descriptor, event] : events_)
+    event.enabled = event.enabled || (event.pid == pid && event.attr.enable_on_exec != 0);
+}
+
+bool PerfEvents::is_on(const Event& event) const {
+  const auto leader = events_.find(event.leader);
+  return event.enabled && (leader == events_.end() || leader->second.enabled);
+}
+
+int PerfEvents::general_counters_needed(const CoreSpec& core, const std::vector<const Event*>& events) const {
+  std::set<std::uint64_t> free_fixed;
+  for (int n = 0; n < core.fixed; ++n) free_fixed.insert(fixed_event(n));
+  int needed = 0;
+  for (const Event* event : events) needed += free_fixed.erase(event->attr.config & ~bit(21)) == 1 ? 0 : 1;
+  return needed;
+}
+
+/// Groups take turns when they do not fit together, beside the watchdog; one that does not fit alone never runs.
+double PerfEvents::running_share(const Event& event, const SimCpu& cpu) const {
+  if (event.core == nullptr) return 1;
+  if (event.core != cpu.spec) return 0;
+  const Event watchdog{.attr = {.config = fixed_event(1)}};
+  std::vector<const Event*> all;
+  if (files_.at("/proc/sys/kernel/nmi_watchdog") == "1") all.push_back(&watchdog);
+  std::vector<const Event*> group = all;
+  for (const auto& [descriptor, other] : events_) {
+    if (other.core != event.core || !is_on(other) || (other.cpu >= 0 && other.cpu != cpu.id)) continue;
+    all.push_back(&other);
+    if (other.leader == event.leader) group.push_back(&other);
+  }
+  if (general_counters_needed(*event.core, group) > event.core->general) return 0;
+  return std::min(1.0,
+                  static_cast<double>(event.core->general) / std::max(general_counters_needed(*event.core, all), 1));
+}
+
+void PerfEvents::observe(const Activity& activity) {
+  for (auto& [descriptor, event] : events_) {
+    const bool watches =
+        (event.pid == -1 || event.pid == activity.pid) && (event.cpu == -1 || event.cpu == activity.cpu->id);
+    if (!watches || !is_on(event)) continue;
+    const double share = running_share(event, *activity.cpu);
+    if (event.pid != -1) {
+      const double time = activity[Signal::cycles] / spec_.ghz;
+      event.time_enabled += time;
+      event.time_running += time * share;
+      if (is_clock(event.attr)) event.count += time;
+    }
+    const perf_event_attr& attr = event.attr;
+    if (event.core == nullptr || (activity.kernel ? attr.exclude_kernel : attr.exclude_user) != 0) continue;
+    // Only a precise event gets the bits of IA32_PEBS_ENABLE.
+    if ((attr.config & 0xffff) == event.core->latency_code && attr.precise_ip == 0) continue;
+    event.count += share * count_event(*event.core, attr.config, attr.config1, activity).value_or(0);
+  }
+}
+
+void PerfEvents::elapse(Nanoseconds time) {
+  for (auto& [descriptor, event] : events_) {
+    const double before = std::exchange(event.source_total, event.source.total ? event.source.total() : 0);
+    if (event.pid != -1 || !is_on(event)) continue;
+    event.time_enabled += static_cast<double>(time);
+    event.time_running += static_cast<double>(time) * running_share(event, spec_.cpus[event.cpu]);
+    event.count += is_clock(event.attr) ? static_cast<double>(time) : event.source_total - before;
+  }
+}
+
+}  // namespace pmukit::sim

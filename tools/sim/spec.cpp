@@ -1,0 +1,199 @@
+#include "pmukit/tools/sim/spec.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "pmukit/msr/affinity.hpp"
+#include "pmukit/msr/field.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit::sim {
+namespace {
+
+constexpr std::string_view signal_names[] = {"instructions",   "uops",        "branches", "conditional_branches",
+                                             "taken_branches", "calls",       "returns",  "mispredicts",
+                                             "loads",          "stores",      "cycles",   "stall_cycles",
+                                             "l1_hits",        "l1_misses",   "l2_hits",  "l2_misses",
+                                             "l3_hits",        "l3_misses",   "l1_fills", "l2_fills",
+                                             "dram_reads",     "dram_writes", "walks",    "walk_cycles"};
+static_assert(std::size(signal_names) == static_cast<std::size_t>(Signal::count));
+
+int whole(const Toml& table, std::string_view key) { return static_cast<int>(table.at(key).number(INT32_MAX)); }
+
+CoreSpec read_core(const Toml& table) {
+  CoreSpec core{.perf_name = table.text_or("perf_name", "cpu"),
+                .perf_type = static_cast<std::uint32_t>(table.number_or("perf_type", 4)),
+                .leaf_1a = static_cast<std::uint32_t>(table.number_or("leaf_1a", 0)),
+                .cores = whole(table, "cores"),
+                .threads = whole(table, "threads"),
+                .general = whole(table, "general"),
+                .fixed = whole(table, "fixed"),
+                .tlb_entries = whole(table, "tlb_entries")};
+  for (const Toml& cache : table.items("caches")) {
+    core.caches.push_back({cache.at("kib").number() << 10, whole(cache, "ways"), whole(cache, "latency")});
+  }
+  for (const Toml& reg : table.members("registers"))
+    core.plain_registers[parse_number(reg.key(), "MSR")] = reg.number();
+  for (const Toml& rule : table.members("constraints"))
+    core.constraints[parse_number(rule.key(), "code")] = rule.number();
+  const std::vector<std::string> names(std::begin(signal_names), std::end(signal_names));
+  for (const Toml& event : table.members("events")) {
+    if (event.is_text() && event.text() == "unmodelled") continue;
+    auto& signals = core.events[parse_number(event.key(), "code")];
+    for (const Toml& signal : event.items())
+      signals.push_back(Signal(parse_choice(signal.text(), signal.place(), names)));
+  }
+  const Toml& latency = table.at("latency");
+  core.latency_code = latency.at("code").number();
+  core.latency_high_bit = latency.flag_or("high_bit", false);
+  core.latency_aux = latency.number_or("aux", 0);
+  core.latency_remedy = latency.number_or("remedy", 0);
+  return core;
+}
+
+void apply_option(Spec& spec, std::string_view option) {
+  const auto parts = split(option, '=');
+  const std::string_view value = parts.size() == 2 ? parts[1] : "";
+  const auto is_on = [&] { return parse_choice(value, parts[0], {"off", "on"}) == 1; };
+  CoreSpec& first = spec.core_types[0];
+  switch (parse_choice(parts[0], "an option of a simulated machine",
+                       {"smt", "sockets", "cores", "watchdog", "root", "paranoid"})) {
+    case 0:
+      if (is_on()) break;
+      first.threads = 1;
+      first.general = static_cast<int>(spec.file.number_or("general_without_smt", first.general));
+      break;
+    case 1:
+      spec.sockets = static_cast<int>(parse_number(value, "sockets", 1, 64));
+      break;
+    case 2:
+      first.cores = static_cast<int>(parse_number(value, "cores", 1, 1024));
+      break;
+    case 3:
+      spec.watchdog = is_on();
+      break;
+    case 4:
+      spec.root = is_on();
+      break;
+    default:
+      spec.paranoid = static_cast<int>(parse_number(value, "paranoid", 0, 4));
+  }
+}
+
+/// Servers number all first threads, then their siblings; hybrid parts keep siblings together.
+void number_cpus(Spec& spec) {
+  int cores = 0;
+  for (const CoreSpec& type : spec.core_types) cores += type.cores;
+  spec.package_shift = 1 + std::bit_width(static_cast<unsigned>(cores - 1));
+  for (int package = 0; package < spec.sockets; ++package) {
+    int core = 0;
+    for (const CoreSpec& type : spec.core_types) {
+      for (int n = 0; n < type.cores; ++n, ++core) {
+        for (int thread = 0; thread < type.threads; ++thread) {
+          const auto apic_id = static_cast<std::uint32_t>(package << spec.package_shift | core << 1 | thread);
+          spec.cpus.push_back({0, package, core, thread, apic_id, &type});
+        }
+      }
+    }
+  }
+  if (spec.cpus.size() > max_cpus) bad_input("a machine has at most {} CPUs, not {}", max_cpus, spec.cpus.size());
+  if (spec.core_types.size() == 1) {
+    std::stable_sort(spec.cpus.begin(), spec.cpus.end(), [](auto& a, auto& b) { return a.thread < b.thread; });
+  }
+  for (CpuId id = 0; id < std::ssize(spec.cpus); ++id) spec.cpus[id].id = id;
+}
+
+CpuidLeaf cache_leaf(const Spec& spec, const CoreSpec& core, std::uint32_t subleaf) {
+  if (subleaf > 3) return {};
+  const std::uint32_t level = std::max(subleaf, 1U);
+  const CacheSpec& cache = core.caches[level - 1];
+  const std::uint32_t sharing = level == 3 ? low_bits(spec.package_shift) : 1;
+  return {std::min(subleaf + 1, 3U) | level << 5 | sharing << 14, static_cast<std::uint32_t>(cache.ways - 1) << 22 | 63,
+          static_cast<std::uint32_t>(cache.bytes / 64 / cache.ways - 1), 0};
+}
+
+/// Hybrid parts report what their cores have in common.
+CpuidLeaf pmu_leaf(const Spec& spec) {
+  const auto general = static_cast<std::uint32_t>(spec.core_types.back().general);
+  const auto fixed = static_cast<std::uint32_t>(spec.core_types.back().fixed);
+  const bool recent = spec.version >= 5;
+  return {7 << 24 | 48 << 16 | general << 8 | spec.version, 0, recent ? (1U << fixed) - 1 : 0,
+          (recent ? 0x8000 : 0) | 48 << 5 | fixed};
+}
+
+}  // namespace
+
+std::string_view to_string(Signal signal) { return signal_names[static_cast<std::size_t>(signal)]; }
+
+CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t subleaf) const {
+  const bool hybrid = core_types.size() > 1;
+  const auto signature = static_cast<std::uint32_t>(model >> 4 << 16 | 6 << 8 | (model & 0xf) << 4 | stepping);
+  if (leaf >= 0x80000002 && leaf <= 0x80000004) {
+    std::string brand = "Simulated " + name;
+    brand.resize(48);
+    std::array<std::uint32_t, 4> text{};
+    std::memcpy(text.data(), brand.data() + (leaf - 0x80000002) * sizeof text, sizeof text);
+    return {text[0], text[1], text[2], text[3]};
+  }
+  switch (leaf) {
+    case 0:
+      return {hybrid ? 0x1aU : 0xbU, 0x756e6547, 0x6c65746e, 0x49656e69};
+    case 1:
+      return {signature, cpu.apic_id << 24, 1U << 15 | 1U << 2, 1U << 28 | 1U << 21};
+    case 4:
+      return cache_leaf(*this, *cpu.spec, subleaf);
+    case 7:
+      return {0, 0, 0, hybrid && subleaf == 0 ? 1U << 15 : 0};
+    case 0xa:
+      return pmu_leaf(*this);
+    case 0xb:
+      if (subleaf > 1) return {0, 0, subleaf, cpu.apic_id};
+      return {subleaf == 0 ? 1U : package_shift, subleaf == 0 ? 2U : 1U << package_shift, (subleaf + 1) << 8 | subleaf,
+              cpu.apic_id};
+    case 0x1a:
+      return {cpu.spec->leaf_1a};
+    case 0x80000000:
+      return {0x80000004};
+    default:
+      return {};
+  }
+}
+
+std::vector<std::string> machine_names() {
+  std::vector<std::string> names = DataFolder(sim_data(), "machines").names();
+  std::erase(names, "common");
+  return names;
+}
+
+Spec load_spec(std::string_view text) {
+  const auto parts = split(text, ',');
+  const auto names = machine_names();
+  Spec spec;
+  spec.name = names[parse_choice(parts[0], "a simulated machine", names)];
+  spec.file = DataFolder(sim_data(), "machines").load(spec.name);
+  const Toml& file = spec.file;
+  spec.model = whole(file, "model");
+  spec.stepping = whole(file, "stepping");
+  spec.sockets = whole(file, "sockets");
+  spec.ghz = file.at("ghz").real();
+  spec.version = whole(file, "version");
+  spec.full_width = file.flag_or("full_width", false);
+  spec.shared_extras = file.flag_or("shared_extras", false);
+  spec.leaks_to_sibling = file.flag_or("leaks_to_sibling", false);
+  spec.high_counters_need_kernel = file.flag_or("high_counters_need_kernel", false);
+  spec.dram_latency = whole(file, "dram_latency");
+  spec.remote_latency = whole(file, "remote_latency");
+  spec.core_types.push_back(read_core(file.at("core")));
+  if (const Toml* differences = file.find("efficient")) {
+    Toml efficient = *differences;
+    efficient.inherit(DataFolder(sim_data(), "machines").load("common").at("core"));
+    spec.core_types.push_back(read_core(efficient));
+  }
+  for (const std::string_view option : std::span(parts).subspan(1)) apply_option(spec, option);
+  number_cpus(spec);
+  return spec;
+}
+
+}  // namespace pmukit::sim

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmukit/msr/machine.hpp"
+#include "pmukit/msr/support/data_files.hpp"
+#include "pmukit/tools/sim/program.hpp"
+
+namespace pmukit {
+[[nodiscard]] std::span<const DataFile> sim_data();
+}
+
+namespace pmukit::sim {
+
+struct CacheSpec {
+  std::uint64_t bytes = 0;
+  int ways = 0;
+  int latency = 0;
+};
+
+/// One type of simulated core. It is described apart from the product's own data, so that it can disagree.
+struct CoreSpec {
+  std::string perf_name;
+  std::uint32_t perf_type = 0;
+  std::uint32_t leaf_1a = 0;
+  int cores = 0;  ///< Per socket.
+  int threads = 1;
+  int general = 4;
+  int fixed = 3;
+  std::vector<CacheSpec> caches;  ///< L1, L2, L3.
+  int tlb_entries = 0;
+  std::map<std::uint32_t, std::uint64_t> plain_registers;  ///< Address to valid bits.
+  std::map<std::uint16_t, std::vector<Signal>> events;     ///< By umask << 8 | event.
+  std::map<std::uint16_t, std::uint32_t> constraints;      ///< On any other counter the event counts nothing.
+  std::uint16_t latency_code = 0;
+  bool latency_high_bit = false;
+  std::uint16_t latency_aux = 0;
+  std::uint32_t latency_remedy = 0;  ///< An MSR without whose bit 0 load latency counts nothing.
+};
+
+struct SimCpu {
+  CpuId id = 0;
+  int package = 0;
+  int core = 0;
+  int thread = 0;
+  std::uint32_t apic_id = 0;
+  const CoreSpec* spec = nullptr;
+};
+
+struct Spec {
+  std::string name;
+  Toml file;  ///< For the tables that devices read themselves.
+  int model = 0;
+  int stepping = 0;
+  int sockets = 1;
+  double ghz = 1;
+  int version = 0;
+  bool full_width = false;
+  bool shared_extras = false;     ///< Siblings share the offcore and latency registers.
+  bool leaks_to_sibling = false;  ///< Events D0-D3 also count on the sibling's counter of the same number.
+  bool high_counters_need_kernel = false;
+  int dram_latency = 0;
+  int remote_latency = 0;
+  std::vector<CoreSpec> core_types;
+  std::vector<SimCpu> cpus;  ///< By number.
+  int package_shift = 0;
+
+  bool watchdog = true;
+  bool root = true;
+  int paranoid = 2;
+
+  Spec() = default;
+  Spec(const Spec&) = delete;  // `cpus` point into `core_types`.
+  Spec(Spec&&) = default;
+
+  [[nodiscard]] CpuidLeaf cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t subleaf) const;
+};
+
+[[nodiscard]] std::vector<std::string> machine_names();
+/// `haswell-ep`, with options after commas: smt=off, sockets=N, cores=N, watchdog=off, root=off, paranoid=N.
+[[nodiscard]] Spec load_spec(std::string_view text);
+
+}  // namespace pmukit::sim
