@@ -206,18 +206,18 @@ Plan plan_core(const CorePmu& pmu, const Pass& pass, const CoreTarget& target) {
   return CorePlanner(pmu, pass, target).plan();
 }
 
-Plan plan_remedy(const Remedy& remedy, std::span<const CoreOwner> cores, std::span<const PciFunction> functions) {
+Plan plan_remedy(const Remedy& remedy, std::span<const CpuId> cpus, std::span<const PciFunction> functions) {
   Plan plan;
-  const auto add = [&](const Register& reg, const std::string& shared_by) {
-    const Control control{.reg = reg, .name = "erratum remedy", .shared_by = shared_by, .mask = remedy.bits};
+  const auto add = [&](const Register& reg) {
+    const Control control{.reg = reg, .name = "erratum remedy", .mask = remedy.bits};
     plan.set_up.push_back({control, remedy.bits, remedy.erratum});
   };
-  for (const CoreOwner& owner : cores) {
-    if (remedy.space == Space::msr) add(msr(owner.cpu, remedy.address), owner.core);
+  for (const CpuId cpu : cpus) {
+    if (remedy.space == Space::msr) add(msr(cpu, remedy.address));
   }
   for (const PciFunction& function : functions) {
     if (remedy.space == Space::pci && function.device_id == remedy.pci_device_id) {
-      add(pci_config(function.address, remedy.address), "");
+      add(pci_config(function.address, remedy.address));
     }
   }
   if (plan.set_up.empty()) {

@@ -30,13 +30,8 @@ struct CoreTarget {
 /// overflow arms PEBS, and only the kernel can give PEBS a buffer.
 [[nodiscard]] Plan plan_core(const CorePmu& pmu, const Pass& pass, const CoreTarget& target);
 
-struct CoreOwner {
-  CpuId cpu = 0;
-  std::string core;
-};
-
-/// Sets a remedy's bits on all `cores` or on the PCI functions that it names; refuses if firmware hides those.
-[[nodiscard]] Plan plan_remedy(const Remedy& remedy, std::span<const CoreOwner> cores,
+/// Sets a remedy's bits on all `cpus` or on the PCI functions that it names; refuses if firmware hides those.
+[[nodiscard]] Plan plan_remedy(const Remedy& remedy, std::span<const CpuId> cpus,
                                std::span<const PciFunction> functions);
 
 /// The same pass as a group for the kernel, with PMU number `type`.

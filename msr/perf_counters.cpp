@@ -51,7 +51,6 @@ class PerfCounters final : public Counters {
         readings_.push_back({event.event, group.scope});
       }
     }
-    readings_.insert(readings_.end(), plan.known.begin(), plan.known.end());
   }
 
   void set_up(bool /*retune*/) override {}
@@ -137,6 +136,7 @@ class PerfCounters final : public Counters {
     if (running < enabled) {
       reading.status = worse(reading.status, Status::estimated);
       count = count * enabled / running;
+      reading.time_share = static_cast<double>(now[2]) / static_cast<double>(now[1]);
     }
     reading.value += count * open.event->scale;
     reading.counted += static_cast<Nanoseconds>(enabled);

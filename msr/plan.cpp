@@ -25,4 +25,14 @@ void Plan::append(Plan other) {
   take(&Plan::known);
 }
 
+void Plan::add_perf(PerfGroup group, std::span<const CpuId> cpus) {
+  group.scope = "process";
+  if (cpus.empty()) perf.push_back(group);
+  for (const CpuId cpu : cpus) {
+    group.cpu = cpu;
+    group.scope = fmt::format("cpu{}", cpu);
+    perf.push_back(group);
+  }
+}
+
 }  // namespace pmukit

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -107,6 +108,8 @@ struct Plan {
   std::vector<Reading> known;  ///< Readings that are settled beforehand: absent boxes.
 
   void append(Plan other);
+  /// Adds the group on each CPU; with none, for the measured process.
+  void add_perf(PerfGroup group, std::span<const CpuId> cpus);
 };
 
 /// The passes that take turns on one set of counters. Tracks run side by side.

@@ -42,6 +42,7 @@ struct Reading {
   long double value = 0;         ///< Meaningful only if has_value(status). Exact for any 64-bit count.
   Status status = Status::ok;
   Nanoseconds counted = 0;  ///< For how long.
+  double time_share = 1;    ///< For an estimate, the share of the time that it rests on.
 };
 
 }  // namespace pmukit

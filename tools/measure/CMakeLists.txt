@@ -1,2 +1,3 @@
+find_package(Boost REQUIRED)
 find_package(nlohmann_json REQUIRED)
-pmukit_library(measure PUBLIC pmukit_uncore pmukit_pebs PRIVATE nlohmann_json::nlohmann_json)
+pmukit_library(measure PUBLIC pmukit_sim PRIVATE nlohmann_json::nlohmann_json Boost::headers)

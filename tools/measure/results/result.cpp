@@ -109,7 +109,9 @@ void ResultWriter::stream(const Result& part) {
   if (format_ == Format::json) {
     std::string text =
         started_ ? "" : "{\"schema\":" + to_json(json_schema) + ",\n" + to_json(part.tables.at(0).key) + ":[";
-    for (const Table& table : part.tables) write_json_rows(table, text);
+    for (const Table& table : part.tables) {
+      if (!table.key.empty()) write_json_rows(table, text);
+    }
     sink_(text);
   }
   started_ = true;
@@ -121,6 +123,7 @@ void ResultWriter::finish(const Result& result) {
   if (result.simulated) text += ",\n\"simulated\":true";
   for (const auto& [key, value] : result.facts) text += ",\n" + to_json(key) + ":" + to_json(value);
   for (const Table& table : result.tables) {
+    if (table.key.empty()) continue;
     text += ",\n" + to_json(table.key) + ":[";
     first_row_ = true;
     write_json_rows(table, text);

@@ -24,7 +24,7 @@ struct Column {
 };
 
 struct Table {
-  std::string key;  ///< Its name in JSON.
+  std::string key;  ///< Its name in JSON; without one it is left out there.
   std::vector<Column> columns;
   std::vector<std::vector<Value>> rows;
   std::string title;  ///< A line above it in the terminal.

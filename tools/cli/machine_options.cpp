@@ -1,0 +1,79 @@
+#include "pmukit/tools/cli/machine_options.hpp"
+
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/tools/cli/catalogue_options.hpp"
+
+namespace pmukit::cli {
+
+Options machine_options() {
+  return {{"machine", "NAME", "host (the default), or a simulated one such as sim:haswell-ep"},
+          {"root", "DIR", "take /dev, /sys, /proc/sys and /run below DIR"}};
+}
+
+Options trace_options() {
+  return {{"dry-run", nullptr, "print the writes and make none"}, {"trace", "FILE", "log every access to FILE"}};
+}
+
+Options measure_options() {
+  return Options{{"cpus,C", "CPUS",
+                  "pin to these CPUs and count all that runs on them: 0-3,8  0-7:2  all  S1  S1:0-3  apic:0x20"},
+                 {"workload", "NAME[:SIZE]", "measure a built-in workload, such as chase:64M, stream:1G or mixed"},
+                 {"duration", "SECONDS", "measure for this long"},
+                 {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
+                 {"keep-watchdog", nullptr, "work around the NMI watchdog instead of pausing it"},
+                 {"as-root", nullptr, "under sudo, run the command as root"},
+                 {"seed", "N", "for random orders and the simulator"}} +
+         catalogue_options() + machine_options() + trace_options();
+}
+
+CommandHost::CommandHost(const Arguments& arguments, bool kernel_by_default)
+    : dry_run_(arguments.has("dry-run")), host_(options_from(arguments, kernel_by_default)) {}
+
+CommandHost::~CommandHost() {
+  if (!trace_error_.empty()) note(trace_error_ + "; the trace is incomplete");
+}
+
+HostOptions CommandHost::options_from(const Arguments& arguments, bool kernel_by_default) {
+  HostOptions options{
+      .machine = arguments.text("machine", "host"), .root = arguments.text("root"), .dry_run = dry_run_};
+  options.seed = arguments.number("seed", 1, 0, UINT64_MAX);
+  options.catalogue = catalogue_from(arguments);
+  options.catalogue.kernel_by_default = kernel_by_default;
+  if (arguments.has("trace")) trace_file_.emplace(arguments.text("trace"));
+  if (dry_run_ || trace_file_) options.trace = [this](std::string_view line) { trace(line); };
+  return options;
+}
+
+// Line by line, so that it is whole after a crash. A failure must not stop a restore halfway, so it is only kept.
+void CommandHost::trace(std::string_view line) {
+  const std::string text = std::string(line) + "\n";
+  if (dry_run_) print(text);
+  if (!trace_file_ || !trace_error_.empty()) return;
+  try {
+    trace_file_->commit();
+    trace_file_->write(text);
+  } catch (const Error& error) {
+    trace_error_ = error.what();
+  }
+}
+
+int CommandHost::finish(Output& output, const Result& result) {
+  if (trace_file_ && trace_error_.empty()) trace_file_->commit();
+  return dry_run_ ? 0 : output.finish(result);
+}
+
+MeasureOptions measure_options_from(const Arguments& arguments, const Output& output) {
+  constexpr double a_year = 366 * 86400.0;
+  MeasureOptions options{.cpus = arguments.text("cpus"),
+                         .subject = {.command = arguments.command, .workload = arguments.text("workload")},
+                         .access = parse_route(arguments.text("access", "auto")),
+                         .keep_watchdog = arguments.has("keep-watchdog"),
+                         .command_line = arguments.typed};
+  if (const auto seconds = arguments.real("duration", 0, a_year))
+    options.subject.duration = static_cast<Nanoseconds>(*seconds * second);
+  options.subject.as_root = arguments.has("as-root");
+  options.subject.output_to_stderr = output.owns_stdout();
+  return options;
+}
+
+}  // namespace pmukit::cli

@@ -1,0 +1,38 @@
+#include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/measure/stat.hpp"
+
+namespace pmukit::cli {
+namespace {
+
+Options stat_options() {
+  return Options{{"event,e", "EVENTS", "events, separated by commas; by default cycles,instructions", true},
+                 {"interval,I", "MS", "also print the counts of every MS milliseconds"},
+                 {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
+                 {"method", "METHOD",
+                  "for events that do not fit together: slice (the default) takes turns in one run and "
+                  "estimates; rerun runs once per pass and is exact"}} +
+         measure_options() + output_options();
+}
+
+int run_stat(const Arguments& arguments) {
+  Output output(arguments);
+  StatRequest request{.where = measure_options_from(arguments, output),
+                      .events = arguments.all("event"),
+                      .method = parse_method(arguments.text("method", "slice")),
+                      .repeat = static_cast<int>(arguments.number("repeat", 1, 1, max_repeats))};
+  if (const auto interval = arguments.real("interval", 0.1, 86'400'000))
+    request.interval = static_cast<Nanoseconds>(*interval * millisecond);
+  request.on_interval = [&](const Result& part) { output.stream(part); };
+  CommandHost host(arguments);
+  return host.finish(output, stat(*host, request));
+}
+
+const Registration stat_registration({"stat", "Count core, uncore, energy and software events", nullptr, true,
+                                      stat_options,
+                                      "sudo pmukit stat -C 2 -e 'cpu/event=0x08,umask=0x04/,cycles' -- ./app\n"
+                                      "pmukit stat -e task-clock,page-faults -- ./app\n"
+                                      "pmukit stat --machine sim:haswell-ep -e r81d0,cycles --workload chase:64M",
+                                      run_stat});
+
+}  // namespace
+}  // namespace pmukit::cli

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmukit/msr/affinity.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/tools/measure/count/core_tracks.hpp"
+#include "pmukit/tools/measure/count/selection.hpp"
+#include "pmukit/tools/measure/results/result.hpp"
+
+namespace pmukit {
+
+/// A measurement on one route to the counters, with its session.
+class Attempt {
+ public:
+  /// With `last_resort`, writes that do not take give null readings; otherwise the next route is tried.
+  Attempt(Host& host, const MeasureOptions& options, Placement placement, Route route, bool last_resort);
+
+  [[nodiscard]] Host& host() const { return host_; }
+  [[nodiscard]] Session& session() { return session_; }
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] Route route() const { return route_; }
+  [[nodiscard]] bool last_resort() const { return last_resort_; }
+
+  /// Only reads. The plans' event numbers index `selection.counted`, whose names may gain ":u".
+  [[nodiscard]] std::vector<Track> plan(Selection& selection) { return plan(selection, placement_); }
+  [[nodiscard]] std::vector<Track> plan(Selection& selection, const Placement& placement);
+  /// Locks and saves all that the tracks use, and moves this thread off the measured CPUs if it can.
+  void admit(std::span<const Track> tracks);
+  [[nodiscard]] std::unique_ptr<Subject> launch() const;
+  /// Says that the subject is about to run, after which no other route is tried.
+  void commit() { committed_ = true; }
+  [[nodiscard]] bool committed() const { return committed_; }
+
+  /// Each text is kept once.
+  void note(const std::string& text);
+  /// Restores the machine, and gives the result its machine, command line, heading and notes.
+  void finish(Result& result);
+  /// "msr", or "msr+perf" when a process is counted beside boxes.
+  [[nodiscard]] std::string route_name() const;
+  [[nodiscard]] std::string heading() const;
+  [[nodiscard]] std::vector<std::string> abandon();
+
+ private:
+  void step_aside();
+
+  Host& host_;
+  const MeasureOptions& options_;
+  Placement placement_;
+  Route route_;
+  bool last_resort_;
+  bool committed_ = false;
+  bool cores_through_perf_ = false;
+  std::optional<std::uint64_t> prefetch_control_;
+  std::optional<AffinityGuard> affinity_;
+  Session session_;
+  CoreTracks core_tracks_;
+  std::vector<std::string> notes_;
+};
+
+/// No control held what was written to it, so this route does not work.
+class WritesIgnored : public Error {
+ public:
+  explicit WritesIgnored(const std::string& message) : Error(Fault::refused, message) {}
+};
+
+/// Runs `body` on the route asked for, or on the first of msr, msr-safe and perf on which it gets as far as
+/// Attempt::commit(). `selection` tells which kinds of event there are. Signals end the run, and it is restored.
+[[nodiscard]] Result measure(Host& host, const MeasureOptions& options, const Placement& placement,
+                             const Selection& selection, const std::function<Result(Attempt&)>& body);
+
+}  // namespace pmukit

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmukit/tools/measure/count/attempt.hpp"
+
+namespace pmukit {
+
+/// What was counted over a run or an interval.
+struct Counts {
+  std::vector<Reading> readings;  ///< Reading::event indexes Selection::counted.
+  Nanoseconds elapsed = 0;
+  Outcome outcome;
+  std::optional<Nanoseconds> busy;  ///< How long the CPUs counted were not idle, by the kernel's ticks.
+};
+
+struct CountOptions {
+  std::optional<std::size_t> only_pass;  ///< Otherwise passes take turns, and their counts are scaled.
+  std::optional<Nanoseconds> interval;
+  std::function<void(const Counts& interval, Nanoseconds since_start)> on_interval;
+};
+
+/// Counts admitted tracks over one run of a subject.
+[[nodiscard]] Counts count_run(Attempt& attempt, std::span<const Track> tracks, Subject& subject,
+                               const CountOptions& options = {});
+
+/// Ends a subject's run; after a signal, restores the machine first, since a command may take its time to end.
+[[nodiscard]] Outcome end_run(Attempt& attempt, Subject& subject);
+
+/// Readings of the selection's rows, which sum their terms: Reading::event then indexes Selection::rows.
+[[nodiscard]] std::vector<Reading> row_readings(const Selection& selection, std::span<const Reading> counted);
+/// Sums readings by event and by the scope that `scope_of` gives them; an empty one leaves them out. An absent box
+/// stays out of a sum, and any other reading with no value makes it null.
+[[nodiscard]] std::vector<Reading> sum_readings(std::span<const Reading> readings,
+                                                const std::function<std::string(const Reading&)>& scope_of);
+/// The value, or null.
+[[nodiscard]] Value value_of(const Reading& reading);
+
+}  // namespace pmukit

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/eventdb/catalogue.hpp"
+#include "pmukit/msr/bus.hpp"
+#include "pmukit/tools/measure/results/value.hpp"
+#include "pmukit/topology/topology.hpp"
+
+namespace pmukit {
+
+namespace sim {
+class SimMachine;
+}
+
+struct HostOptions {
+  std::string machine = "host";  ///< Or "sim:MODEL".
+  std::string root;
+  bool dry_run = false;
+  LineSink trace;
+  std::uint64_t seed = 1;  ///< Of the simulator, and of every random order.
+  CatalogueOptions catalogue;
+};
+
+/// One type of core of a machine.
+struct Core {
+  Core(const CpuModel& model, CoreType core_type, const std::optional<CoreCounters>& counters, const BoxEncoder* boxes,
+       const CatalogueOptions& options);
+
+  CoreType type;
+  bool has_pmu;  ///< As far as CPUID tells, which on AMD it does not.
+  CorePmu pmu;
+  Catalogue catalogue;
+  std::vector<CpuId> cpus;
+};
+
+/// A machine, with what has been found out about it. Each part is probed when first asked for, by reading only.
+class Host {
+ public:
+  explicit Host(HostOptions options = {});
+  /// On a machine of the caller's; `simulator` is the one behind it, if there is one.
+  Host(Machine& machine, sim::SimMachine* simulator, HostOptions options);
+  Host(const Host&) = delete;
+  ~Host();
+
+  [[nodiscard]] const HostOptions& options() const { return options_; }
+  [[nodiscard]] Machine& machine() const { return bus_.machine(); }
+  [[nodiscard]] Bus& bus() { return bus_; }
+  [[nodiscard]] sim::SimMachine* simulator() const { return simulator_; }
+
+  [[nodiscard]] const CpuModel& model();
+  [[nodiscard]] const Topology& topology();
+  /// The types of core, in the order of their first CPUs.
+  [[nodiscard]] const std::deque<Core>& cores();
+  [[nodiscard]] const Core& core_of(CpuId cpu);
+
+  /// JSON's "machine" object, but for what only a measurement knows.
+  [[nodiscard]] Value::Map describe();
+  /// "Intel(R) Xeon(R) ... (GenuineIntel-6-3F-2)".
+  [[nodiscard]] std::string title();
+
+ private:
+  HostOptions options_;
+  std::unique_ptr<Machine> own_machine_;
+  sim::SimMachine* simulator_;
+  Bus bus_;
+  std::optional<CpuModel> model_;
+  std::optional<Topology> topology_;
+  std::unique_ptr<BoxEncoder> boxes_;
+  std::deque<Core> cores_;
+};
+
+}  // namespace pmukit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/tools/measure/count/selection.hpp"
+#include "pmukit/tools/measure/results/result.hpp"
+
+namespace pmukit {
+
+/// How events or thresholds that do not fit together share the counters.
+enum class Method {
+  slice,  ///< They take turns in one run.
+  rerun,  ///< Each pass has a run of its own.
+};
+
+[[nodiscard]] Method parse_method(std::string_view text);
+
+inline constexpr int max_repeats = 100'000;
+
+struct StatRequest {
+  MeasureOptions where;
+  std::vector<std::string> events;  ///< Each as one -e option gives it. None means cycles and instructions.
+  Method method = Method::slice;
+  int repeat = 1;
+  std::optional<Nanoseconds> interval;
+  std::function<void(const Result&)> on_interval;  ///< Gets the table "intervals", with the rows of one interval.
+};
+
+/// Tables: "readings" per CPU or box, "sockets" for boxes, "totals", "metrics", and "events" with the encodings.
+[[nodiscard]] Result stat(Host& host, const StatRequest& request);
+
+/// The table "events": each row's encoding and source.
+[[nodiscard]] Table encodings_table(const Selection& selection);
+
+}  // namespace pmukit
