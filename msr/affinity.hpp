@@ -7,9 +7,6 @@
 
 namespace pmukit {
 
-/// Linux's own limit on x86-64.
-inline constexpr int max_cpus = 8192;
-
 /// The CPUs that a thread may run on; 0 is the calling one. None if it does not exist.
 [[nodiscard]] std::vector<CpuId> affinity(int thread = 0);
 /// Returns 0 or an errno value. The kernel silently leaves out CPUs that are offline or outside the cpuset.

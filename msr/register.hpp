@@ -8,6 +8,9 @@ namespace pmukit {
 
 /// Linux's number for a CPU, which is not its APIC ID.
 using CpuId = int;
+/// Linux's own limit on x86-64.
+inline constexpr int max_cpus = 8192;
+
 using Nanoseconds = std::int64_t;
 inline constexpr Nanoseconds millisecond = 1'000'000;
 inline constexpr Nanoseconds second = 1'000'000'000;

@@ -8,8 +8,6 @@
 
 namespace pmukit {
 
-inline constexpr int max_cpus = 8192;
-
 struct CpuModel {
   std::string vendor;  ///< "GenuineIntel".
   int family = 0;

@@ -4,9 +4,11 @@
 #include <cmath>
 #include <map>
 
+#include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count/count.hpp"
 #include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/tools/measure/sweep/self_check.hpp"
 
 namespace pmukit {
 namespace {
@@ -102,7 +104,8 @@ class Stat {
 
   Result run() && {
     for (int repeat = 0; repeat < request_.repeat && interruption().signal == 0; ++repeat) {
-      const std::vector<Reading> counted = count_all_passes();
+      std::vector<Reading> counted = count_all_passes();
+      doubt_silent_load_latency(counted);
       // A repeat that a signal cut short would pull the mean down.
       if (repeat > 0 && interruption().signal != 0) break;
       const std::vector<Reading> readings = row_readings(selection_, counted);
@@ -135,6 +138,22 @@ class Stat {
       if (counts.busy) busy_time_ = busy_time_.value_or(0) + *counts.busy;
     }
     return counted;
+  }
+
+  /// Zero slow loads is a result only if the event counts at all.
+  void doubt_silent_load_latency(std::vector<Reading>& counted) {
+    for (const Reading& total : totals_of(counted)) {
+      const auto& [event, core] = selection_.counted[total.event];
+      const bool silent = has_value(total.status) && total.value == 0;
+      if (!silent || core == nullptr || !is_load_latency(core->pmu, event.encoding) || attempt_.host().bus().dry_run())
+        continue;
+      if (!checks_.contains(core)) checks_[core] = check_load_latency(attempt_, *core);
+      if (checks_[core].status == Status::ok) continue;
+      attempt_.note(checks_[core].finding);
+      for (Reading& reading : counted) {
+        if (reading.event == total.event) reading.status = checks_[core].status;
+      }
+    }
   }
 
   void report_interval(const Counts& counts, Nanoseconds time) {
@@ -211,6 +230,7 @@ class Stat {
   Selection selection_;
   std::vector<Track> tracks_;
   Repeats readings_, sockets_, totals_;
+  std::map<const Core*, SelfCheck> checks_;
   int repeats_ = 0;
   int runs_ = 0;
   int status_ = 0;

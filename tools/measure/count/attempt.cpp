@@ -226,8 +226,7 @@ Result measure(Host& host, const MeasureOptions& options, const Placement& place
       final = attempt.committed() || error.fault() == Fault::bad_input || dynamic_cast<const Busy*>(&error) != nullptr;
       if (final) failures.replace_with(error);
       // If no other route works, this one is run after all, for its statuses.
-      if (dynamic_cast<const WritesIgnored*>(&error) != nullptr && routes.size() == distinct)
-        routes.push_back(routes[i]);
+      if (dynamic_cast<const Unsound*>(&error) != nullptr && routes.size() == distinct) routes.push_back(routes[i]);
     }
     for (std::string& text : attempt.abandon()) session_notes.push_back(std::move(text));
     if (final || interruption().signal != 0) break;

@@ -17,7 +17,7 @@ namespace pmukit {
 /// A measurement on one route to the counters, with its session.
 class Attempt {
  public:
-  /// With `last_resort`, writes that do not take give null readings; otherwise the next route is tried.
+  /// With `last_resort`, a route that proves Unsound gives null readings; otherwise the next route is tried.
   Attempt(Host& host, const MeasureOptions& options, Placement placement, Route route, bool last_resort);
 
   [[nodiscard]] Host& host() const { return host_; }
@@ -62,10 +62,10 @@ class Attempt {
   std::vector<std::string> notes_;
 };
 
-/// No control held what was written to it, so this route does not work.
-class WritesIgnored : public Error {
+/// The route takes its writes but does not count: they did not hold, or a self-check failed.
+class Unsound : public Error {
  public:
-  explicit WritesIgnored(const std::string& message) : Error(Fault::refused, message) {}
+  explicit Unsound(const std::string& message) : Error(Fault::refused, message) {}
 };
 
 /// Runs `body` on the route asked for, or on the first of msr, msr-safe and perf on which it gets as far as

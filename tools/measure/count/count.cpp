@@ -110,7 +110,7 @@ class Run {
   Counts count() && {
     const auto busy_before = busy_time(attempt_);
     meter_.start();
-    attempt_.commit();
+    if (options_.commits) attempt_.commit();
     started_ = interval_start_ = machine_.now();
     subject_.release();
     for (std::size_t pass = 1; attempt_.host().bus().dry_run() && pass < most_passes_; ++pass) rotate();

@@ -21,6 +21,7 @@ struct CountOptions {
   std::optional<std::size_t> only_pass;  ///< Otherwise passes take turns, and their counts are scaled.
   std::optional<Nanoseconds> interval;
   std::function<void(const Counts& interval, Nanoseconds since_start)> on_interval;
+  bool commits = true;  ///< False for a run of our own, after which another route may still be tried.
 };
 
 /// Counts admitted tracks over one run of a subject.

@@ -36,7 +36,7 @@ void Meter::expect_sound_set_up() const {
     }
     const auto useless = [](const Reading& one) { return one.event == no_event || !has_value(one.status); };
     if (!attempt_.last_resort() && std::all_of(all.begin(), all.end(), useless))
-      throw WritesIgnored(registers.problems().front());
+      throw Unsound(registers.problems().front());
   }
 }
 

@@ -1,0 +1,290 @@
+#include "pmukit/tools/measure/sweep/sweep.hpp"
+
+#include <algorithm>
+
+#include "pmukit/msr/core_plan.hpp"
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/tools/measure/sweep/curve.hpp"
+#include "pmukit/tools/measure/sweep/sampler.hpp"
+#include "pmukit/tools/measure/sweep/search.hpp"
+#include "pmukit/tools/measure/sweep/self_check.hpp"
+#include "pmukit/tools/measure/sweep/value_list.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::size_t fewest_rounds = 5;
+constexpr Nanoseconds workload_rounds = 50;
+
+/// What is swept. Shares are relative to the first value.
+struct Axis {
+  std::string field;  ///< Empty for the load-latency threshold.
+  std::vector<std::uint64_t> values;
+  bool searches = false;
+  bool shows_reference = true;
+  const Core* core = nullptr;
+  Selection events;  ///< A row for each value.
+};
+
+void choose_values(Axis& axis, const SweepRequest& request) {
+  if (request.over.empty() != request.event.empty()) bad_input("-e EVENT and --over FIELD=LIST go together");
+  if (!request.over.empty()) {
+    const std::size_t equals = request.over.find('=');
+    if (!request.thresholds.empty()) bad_input("give --thresholds or --over, not both");
+    if (equals == std::string::npos || equals == 0)
+      bad_input("--over takes FIELD=LIST, such as cmask=1..10, not '{}'", request.over);
+    axis.field = lower(trim(request.over.substr(0, equals)));
+    axis.values = parse_value_list(request.over.substr(equals + 1), axis.field, 0, UINT64_MAX);
+    return;
+  }
+  axis.searches = equal_ignoring_case(trim(request.thresholds), "auto");
+  if (axis.searches && request.method == Method::rerun)
+    bad_input("--thresholds auto searches within a run, so it needs --method slice");
+  axis.values = axis.searches
+                    ? search_thresholds()
+                    : parse_value_list(request.thresholds.empty() ? "4..1024:x2" : request.thresholds,
+                                       "a load-latency threshold", min_latency_threshold, latency_threshold.max());
+  axis.shows_reference = axis.values[0] == min_latency_threshold;
+  if (!axis.shows_reference) axis.values.insert(axis.values.begin(), min_latency_threshold);
+}
+
+void choose_events(Axis& axis, Host& host, const SweepRequest& request, const Placement& placement) {
+  const std::vector<const Core*> cores = cores_of(host, placement);
+  axis.core = cores[0];
+  if (axis.field.empty()) {
+    expect_pmu(host, *axis.core);
+    if (!axis.core->pmu.latency) {
+      refuse(
+          "{} has no load-latency facility that pmukit knows: it is in Intel's big cores from Nehalem on, and in E "
+          "cores from Gracemont on.\nTry --machine sim:haswell-ep, or sweep another event with -e and --over.",
+          host.title());
+    }
+  } else {
+    const Selection typed = select_events(host, split_events(request.event), placement);
+    if (typed.counted.size() != 1)
+      bad_input("--over sweeps one event on one type of core, and '{}' stands for {}", request.event,
+                typed.counted.size());
+    if (typed.counted[0].core != nullptr) axis.core = typed.counted[0].core;
+  }
+  if (cores.size() > 1 && axis.field.empty()) {
+    if (!placement.is_process())
+      bad_input("these CPUs have cores of several types, whose latencies are never pooled. Choose one type with -C");
+    axis.events.notes.push_back(
+        fmt::format("only the process's time on {} is counted; -C chooses the type of core", axis.core->pmu.perf_name));
+  }
+  for (const std::uint64_t value : axis.values) {
+    const Catalogue& catalogue = axis.core->catalogue;
+    const Event event =
+        axis.field.empty() ? catalogue.load_latency(value) : catalogue.with_field(request.event, axis.field, value);
+    axis.events.add(event, event.unit == core_unit ? axis.core : nullptr);
+  }
+}
+
+class Sweep {
+ public:
+  Sweep(Attempt& attempt, const SweepRequest& request, Axis axis)
+      : attempt_(attempt),
+        request_(request),
+        axis_(std::move(axis)),
+        points_(plan_points()),
+        sampler_(attempt, points_) {}
+
+  Result run() && {
+    attempt_.admit({&points_, 1});
+    const Selection::Counted& first = axis_.events.counted[0];
+    if (first.core != nullptr && is_load_latency(first.core->pmu, first.event.encoding))
+      check_ = check_load_latency(attempt_, *first.core);
+    if (check_.status == Status::ok) {
+      sample();
+    } else if (!attempt_.last_resort() && interruption().signal == 0) {
+      throw Unsound(check_.finding);
+    }
+    return result();
+  }
+
+ private:
+  [[nodiscard]] bool is_latency() const { return axis_.field.empty(); }
+  [[nodiscard]] bool is_sliced() const { return request_.method == Method::slice; }
+  [[nodiscard]] Nanoseconds slice_length() const {
+    return request_.slice.value_or(axis_.searches ? millisecond : 2 * millisecond);
+  }
+
+  Track plan_points() {
+    // Unhalted cycles make slices comparable even if the CPU idles in some; perf has the running time for that.
+    const bool with_cycles = is_latency() && is_sliced() && attempt_.route() != Route::perf &&
+                             (axis_.core->pmu.counters.fixed & bit(1)) != 0;
+    Track points;
+    for (Selection::Counted& swept : axis_.events.counted) {
+      Selection selection{.notes = axis_.events.notes};
+      selection.add(swept.event, swept.core);
+      if (with_cycles) {
+        Event cycles = axis_.core->catalogue.resolve("cycles").at(0);
+        cycles.counters = 0;
+        cycles.kernel = swept.event.kernel;
+        selection.add(cycles, swept.core);
+      }
+      Plan& plan = points.emplace_back();
+      for (Track& track : attempt_.plan(selection)) plan.append(std::move(track.at(0)));
+      axis_.events.rows[points.size() - 1].event = swept.event = selection.counted[0].event;
+    }
+    return points;
+  }
+
+  void sample() {
+    SubjectSpec spec = request_.where.subject;
+    if (is_sliced() && !spec.workload.empty() && !spec.duration) {
+      spec.duration = std::max(second, workload_rounds * slice_length() * std::ssize(points_));
+    }
+    const auto launch_subject = [&] { return launch(attempt_.host(), spec, attempt_.placement().pinned); };
+    RoundSampler::StandIns search;
+    if (axis_.searches) search = [&](const Rounds& rounds) { return stand_ins(axis_.values, rounds); };
+    attempt_.host().bus().comment("the first round; each has its own random order");
+    for (int repeat = 0; repeat < request_.repeat && interruption().signal == 0; ++repeat) {
+      if (is_sliced()) {
+        sampler_.slice(*launch_subject(), slice_length(), search);
+      } else {
+        sampler_.rerun(launch_subject);
+      }
+      if (attempt_.host().bus().dry_run()) break;
+    }
+  }
+
+  [[nodiscard]] bool too_short() const { return sampler_.rounds().size() < (is_sliced() ? fewest_rounds : 1); }
+
+  [[nodiscard]] Status status_of(std::size_t point) const {
+    const Status own = worse(check_.status, sampler_.status(point));
+    if (!has_value(own)) return own;
+    if (too_short() || sampler_.rounds().total(point).exposure <= 0) return Status::too_short;
+    if (!is_latency()) return is_sliced() ? Status::estimated : own;
+    return sampler_.rounds().total(0).count > 0 ? worse(own, sampler_.status(0)) : Status::too_short;
+  }
+
+  [[nodiscard]] std::optional<Share> share_of(std::size_t point,
+                                              std::optional<std::size_t> minus = std::nullopt) const {
+    const bool valid =
+        has_value(status_of(0)) && has_value(status_of(point)) && has_value(status_of(minus.value_or(0)));
+    return valid ? sampler_.rounds().share(point, minus) : std::nullopt;
+  }
+
+  [[nodiscard]] CurvePoint point_at(std::size_t point) const {
+    CurvePoint found{axis_.values[point], std::nullopt, share_of(point), status_of(point)};
+    // Tagged loads are a sample anyway, so their count is given as it was taken.
+    if (has_value(found.status))
+      found.count = is_latency() ? sampler_.rounds().total(point).count : sampler_.count_per_run(point);
+    return found;
+  }
+
+  [[nodiscard]] std::vector<std::size_t> shown_points() const {
+    std::vector<std::size_t> shown;
+    const auto measured = axis_.searches ? stand_ins(axis_.values, sampler_.rounds()) : std::vector<std::size_t>();
+    for (std::size_t point = 0; point < axis_.values.size(); ++point) {
+      if (!axis_.searches || measured[point] == point) shown.push_back(point);
+    }
+    return shown;
+  }
+
+  [[nodiscard]] Table modes_table() const {
+    Table table{"modes",
+                {{"latency"},
+                 {"name"},
+                 {"from"},
+                 {"to"},
+                 {"share", Show::percent},
+                 {"low", Show::percent},
+                 {"high", Show::percent}},
+                {},
+                "Modes, each named for the level that is usually this slow",
+                "share",
+                true,
+                false};
+    for (const Mode& mode : find_modes(axis_.values, sampler_.rounds())) {
+      append_share(table.rows.emplace_back(std::vector<Value>{static_cast<long double>(mode.latency), mode.name,
+                                                              axis_.values[mode.from], axis_.values[mode.to]}),
+                   mode.share);
+    }
+    return table;
+  }
+
+  void add_tables(Result& result) const {
+    const std::vector<std::size_t> shown = shown_points();
+    std::vector<CurvePoint> points;
+    std::vector<CurveBin> bins;
+    for (std::size_t i = 0; i < shown.size(); ++i) {
+      const auto next = i + 1 < shown.size() ? std::optional(shown[i + 1]) : std::nullopt;
+      if (i > 0 || axis_.shows_reference) points.push_back(point_at(shown[i]));
+      if (is_latency())
+        bins.push_back({axis_.values[shown[i]], next ? std::optional(axis_.values[*next]) : std::nullopt,
+                        share_of(shown[i], next)});
+      result.invalid = result.invalid || is_invalid(status_of(shown[i]));
+    }
+    result.tables = {points_table(points), bins_table(bins)};
+    result.tables[0].title =
+        is_latency() ? "Share of tagged loads slower than each threshold (core cycles), with 95% intervals"
+                     : fmt::format("Count at each value of {}, and its share of that at {}, with 95% intervals",
+                                   axis_.field, axis_.values[0]);
+    result.tables[1].title = "Share of tagged loads between thresholds";
+    if (!is_latency()) result.tables[0].bar = "share";
+    if (axis_.searches && !result.invalid) result.tables.push_back(modes_table());
+    // The bins of a search are many, and say no more than its points and modes.
+    result.tables[1].in_terminal = !result.invalid && !axis_.searches;
+    result.tables.push_back(encodings_table(axis_.events));
+  }
+
+  [[nodiscard]] Result result() const {
+    const std::size_t rounds = sampler_.rounds().size();
+    const double seconds = static_cast<double>(sampler_.elapsed()) / second;
+    Result result{.command_status = sampler_.exit_status()};
+    result.facts = {{"field", is_latency() ? "ldlat" : axis_.field},
+                    {"method", is_sliced() ? "slice" : "rerun"},
+                    {"rounds", rounds},
+                    {"seconds", seconds},
+                    {"seed", attempt_.host().options().seed},
+                    {"reference", Value::Map{{"threshold", axis_.values[0]}, {"count", point_at(0).count}}},
+                    {"self_check", check_.finding},
+                    {"exit_status", sampler_.exit_status()}};
+    result.heading = {
+        fmt::format("{} round{} in {:.3f} s, {}", rounds, rounds == 1 ? "" : "s", seconds,
+                    is_sliced() ? fmt::format("in slices of {} ms", static_cast<double>(slice_length()) / millisecond)
+                                : "a run for each value")};
+    add_tables(result);
+    if (check_.status != Status::ok) {
+      result.notes.push_back(check_.finding);
+    } else if (too_short()) {
+      result.notes.push_back(
+          is_sliced() ? fmt::format("the run is too short: it gave {} whole rounds, and intervals need {}.\nRun for "
+                                    "longer, or use --repeat, fewer values, a shorter --slice or --method rerun.",
+                                    rounds, fewest_rounds)
+                      : "the sweep ended before every value had had its run");
+    } else if (is_latency() && sampler_.rounds().total(0).count == 0) {
+      result.notes.emplace_back("no load was tagged: too little ran in user mode while the counters did");
+    } else if (rounds == 1) {
+      result.notes.emplace_back("one run per value gives no intervals; use --repeat");
+    }
+    const std::string& errata = axis_.events.rows[0].event.errata;
+    if (!errata.empty()) result.notes.push_back("Intel lists errata for this event: " + errata);
+    return result;
+  }
+
+  Attempt& attempt_;
+  const SweepRequest& request_;
+  Axis axis_;
+  Track points_;
+  RoundSampler sampler_;
+  SelfCheck check_;
+};
+
+}  // namespace
+
+Result sweep(Host& host, const SweepRequest& request) {
+  if (request.repeat < 1 || request.repeat > max_repeats) bad_input("--repeat must be from 1 to {}", max_repeats);
+  Axis axis;
+  choose_values(axis, request);
+  const Placement placement = place(host, request.where);
+  choose_events(axis, host, request, placement);
+  return measure(host, request.where, placement, axis.events,
+                 [&](Attempt& attempt) { return Sweep(attempt, request, axis).run(); });
+}
+
+}  // namespace pmukit
