@@ -36,6 +36,9 @@ struct EnergyRequest {
   std::optional<int> fixed_exponent;  ///< The unit is 2^-exponent J on this model, whatever the hardware says.
 };
 
+/// Nothing if the hardware has no such register. Any other failure is refused with a diagnosis.
+[[nodiscard]] std::optional<std::uint64_t> read_unless_absent(Bus& bus, const Register& reg, std::string_view name);
+
 /// Reads a domain in joules, or reports it as absent if its register faults or has never counted. It writes nothing.
 [[nodiscard]] Plan plan_energy(Bus& bus, const EnergyDomain& domain, const EnergyRequest& request);
 

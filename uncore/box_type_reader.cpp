@@ -169,6 +169,7 @@ void read_whereabouts(const Toml& box, const Toml& platform, BoxType& type) {
   for (const Toml& rule : box.items("count")) type.count.push_back(read_count_rule(rule));
   type.unused = range_list(box, "unused");
   type.phantom = optional_number(box, "phantom", max_boxes);
+  type.echoes = box.flag_or("echoes", false);
   type.beside = lower(box.text_or("beside", ""));
 }
 
@@ -247,14 +248,16 @@ std::string known_field(const BoxType& type, const Toml& place, std::string_view
 }
 
 FieldNeed read_field_need(const Toml& table, const BoxType& type) {
-  table.allow_only({"events", "umask", "umask_must_have", "ask", "default"});
+  table.allow_only({"events", "umask", "umask_must_have", "ask", "default", "caution"});
   FieldNeed need{range_list(table, "events"), table.number_or("umask", 0, 0xff),
                  table.number_or("umask_must_have", 0, 0xff), table.find("ask") != nullptr};
   for (const Toml& name : table.items("ask")) need.defaults.emplace_back(known_field(type, name, name.text()), 0);
   for (const Toml& value : table.members("default")) {
     need.defaults.emplace_back(known_field(type, value, value.key()), value.number());
   }
-  if (need.defaults.empty()) table.fail("a need has 'ask' or 'default'");
+  need.caution = table.text_or("caution", "");
+  if (need.defaults.empty() && (need.ask || need.caution.empty()))
+    table.fail("a need has 'ask', 'default' or 'caution'");
   return need;
 }
 
@@ -323,7 +326,7 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
                   "unused", "phantom", "beside", "box_control", "style", "controls", "counters", "first_counter",
                   "counter_count", "usable", "halves", "width", "per_cycle", "per_second", "fixed", "free_running",
                   "listed_per_box", "fields", "reserved", "filters", "needs", "constraints", "watches_counter0",
-                  "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters"});
+                  "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters", "echoes"});
   // clang-format on
   BoxType type{lower(own.key()), lower_case_list(box, "aliases"), box.flag_or("established", true)};
   if (type.name.empty() || type.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {

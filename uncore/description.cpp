@@ -129,6 +129,7 @@ Uncore describe_uncore(const CpuModel& model) {
   if (const Toml* global = platform.find("global")) uncore.global = read_global_control(*global);
   if (const Toml* sockets = platform.find("sockets")) uncore.sockets = read_socket_registers(*sockets);
   if (const Toml* device = platform.find("discovery_device")) uncore.discovery_device = device->number(UINT16_MAX);
+  uncore.dies_are_separate = lists_model(index.items("separate_dies"), model);
   read_energy_units(index.at("energy"), model, uncore);
   return uncore;
 }

@@ -71,6 +71,7 @@ struct FieldNeed {
   std::uint64_t umask_must_have = 0;
   bool ask = false;  ///< No default is right.
   std::vector<std::pair<std::string, std::uint64_t>> defaults;
+  std::string caution;  ///< For events that depend on a filter that cannot be set.
 };
 
 struct CounterConstraint {
@@ -148,6 +149,7 @@ struct BoxType {
   std::vector<CountRule> count;
   std::vector<int> unused;     ///< Indices that the numbering skips.
   std::optional<int> phantom;  ///< This box is real only if the next one is there too.
+  bool echoes = false;         ///< A function may be there for a box that is not. A real one keeps `freeze_enable`.
   std::string beside;          ///< The type whose indices it shares.
 
   std::optional<std::uint64_t> box_control;
@@ -206,6 +208,7 @@ struct Uncore {
   std::optional<GlobalControl> global;
   std::optional<SocketRegisters> sockets;
   std::optional<std::uint16_t> discovery_device;
+  bool dies_are_separate = false;  ///< Each die of a package has boxes and energy counters of its own.
   bool has_energy = false;
   std::map<std::string, int, std::less<>> fixed_energy_exponents;  ///< By domain.
 

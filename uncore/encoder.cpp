@@ -139,7 +139,7 @@ Event encode_on_box(const Uncore& uncore, const BoxEventSpec& spec) {
       (bits.config() & 0xffff) == fixed_counter_code) {
     return encode_fixed(uncore, type, bits, event);
   }
-  event.encoding = bits.finish();
+  bits.finish(event);
   event.counters = allowed_counters(type, spec, event.encoding.config);
   return event;
 }

@@ -218,10 +218,11 @@ std::string EventBits::value_names(const std::string& field) const {
   return ", or one of " + join(parts, ", ");
 }
 
-void EventBits::meet(const FieldNeed& need) {
+void EventBits::meet(const FieldNeed& need, Event& event) {
   const std::uint64_t umask = box_umask.get(config_);
   if (!std::binary_search(need.events.begin(), need.events.end(), type_.event_code(config_))) return;
   if (need.umask != 0 && (umask & need.umask) == 0) return;
+  if (!need.caution.empty()) event.caution = need.caution;
   if ((umask & need.umask_must_have) != need.umask_must_have) {
     bad_input("this event counts nothing unless its umask includes {:#x}", need.umask_must_have);
   }
@@ -229,8 +230,9 @@ void EventBits::meet(const FieldNeed& need) {
       std::any_of(need.defaults.begin(), need.defaults.end(), [&](const auto& entry) { return given(entry.first); });
   if (!chosen && need.ask) {
     const std::string& name = need.defaults.front().first;
-    bad_input("it counts what matches the filter '{0}', which needs a value: add {0}=N (NAME:{0}=N), up to {1:#x}{2}",
-              name, type_.fields.find(name)->bits().max(), value_names(name));
+    event.incomplete = fmt::format("it counts what matches a filter, which needs a value: add {}=N, up to {:#x}{}",
+                                   name, type_.fields.find(name)->bits().max(), value_names(name));
+    return;
   }
   for (const auto& [name, value] : need.defaults) {
     const BoxField& field = *type_.fields.find(name);
@@ -253,7 +255,7 @@ void EventBits::check() const {
   }
 }
 
-Encoding EventBits::finish() {
+void EventBits::finish(Event& event) {
   const BoxField* thread = type_.fields.find("tid");
   const BoxField* by_thread = type_.fields.find("tid_en");
   if (thread != nullptr && by_thread != nullptr) {
@@ -261,14 +263,13 @@ Encoding EventBits::finish() {
     if (given("tid") && !typed_.contains("tid_en")) put(*by_thread, 1);
     if (get(*by_thread) != 0) put(*thread, get(*thread));
   }
-  for (const FieldNeed& need : type_.needs) meet(need);
+  for (const FieldNeed& need : type_.needs) meet(need, event);
   check();
-  Encoding encoding{config_};
+  event.encoding = {config_};
   for (std::uint32_t index = 0; index < filters_.size(); ++index) {
     if (filter_masks_[index] == 0) continue;
-    encoding.extra.push_back({type_.filters[index].name, index, filters_[index], filter_masks_[index]});
+    event.encoding.extra.push_back({type_.filters[index].name, index, filters_[index], filter_masks_[index]});
   }
-  return encoding;
 }
 
 }  // namespace pmukit

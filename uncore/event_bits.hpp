@@ -22,8 +22,8 @@ class EventBits {
   [[nodiscard]] std::uint64_t config() const { return config_; }
   /// Whether anything but the event code is set.
   [[nodiscard]] bool qualified() const;
-  /// Supplies defaults, and checks that the whole can count.
-  [[nodiscard]] Encoding finish();
+  /// Supplies defaults, checks the whole, and sets the event's encoding and what it still lacks.
+  void finish(Event& event);
 
  private:
   [[nodiscard]] std::uint64_t get(const BoxField& field) const;
@@ -37,7 +37,7 @@ class EventBits {
   [[nodiscard]] bool given(const std::string& name) const;
   [[nodiscard]] std::string value_names(const std::string& field) const;
   [[noreturn]] void fail_unknown(const Term& term) const;
-  void meet(const FieldNeed& need);
+  void meet(const FieldNeed& need, Event& event);
   void check() const;
 
   const BoxType& type_;

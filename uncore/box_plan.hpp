@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pmukit/eventdb/scheduler.hpp"
+#include "pmukit/msr/bus.hpp"
+#include "pmukit/msr/plan.hpp"
+#include "pmukit/uncore/box.hpp"
+
+namespace pmukit {
+
+/// Who else counts on a box.
+struct BoxUse {
+  Resources free;
+  std::vector<Control> taken;
+  std::vector<std::string> descriptions;  ///< Those controls, decoded.
+
+  [[nodiscard]] bool shared() const { return !taken.empty(); }
+};
+
+/// Reads the controls of a box that is present.
+[[nodiscard]] BoxUse inspect_box(Bus& bus, const Box& box);
+
+/// The write that sets a box running. A box that `echoes` keeps its `freeze_enable` bit.
+[[nodiscard]] Write run_box_write(const Box& box);
+
+/// Plans one pass for boxes of one type.
+class BoxPlanner {
+ public:
+  BoxPlanner(const Uncore& uncore, const Pass& pass) : uncore_(uncore), pass_(pass) {}
+
+  /// A shared box is neither frozen nor reset, and its filters stay as they are.
+  void add(const Box& box, bool shared);
+  [[nodiscard]] Plan finish() &&;
+
+ private:
+  void add_global(const Box& box, std::vector<Register>& controls);
+  void add_filters(const Box& box, bool shared, std::vector<Register>& controls);
+  void add_general(const Box& box, const Slot& slot, int half, bool gated, std::vector<Register> controls);
+  void add_fixed(const Box& box, const Slot& slot, std::vector<Register> controls);
+  void add_free_running(const Box& box, const Slot& slot);
+  void freeze_and_prepare(const Box& box);
+  void reset_and_gate(const Box& box);
+
+  const Uncore& uncore_;
+  const Pass& pass_;
+  Plan plan_;
+  Plan globals_;
+  std::vector<Register> globals_done_;
+};
+
+}  // namespace pmukit
