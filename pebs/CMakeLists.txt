@@ -1,2 +1,1 @@
-add_library(pmukit_pebs INTERFACE)
-target_link_libraries(pmukit_pebs INTERFACE pmukit_eventdb)
+pmukit_library(pebs PUBLIC pmukit_eventdb PRIVATE ${CMAKE_DL_LIBS})

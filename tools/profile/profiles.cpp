@@ -1,0 +1,193 @@
+#include "pmukit/tools/profile/profiles.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit {
+namespace {
+
+std::string recorded_build_id(const ProfileHeader& header, std::string_view path) {
+  const auto found = header.build_ids.find(std::string(path));
+  return found != header.build_ids.end() ? found->second : "";
+}
+
+BinaryIdentity identify_kernel(const PerfFile& file, const RunningKernel& running) {
+  const ProfileHeader& header = file.header();
+  BinaryIdentity kernel{BinaryIdentity::Kind::kernel, std::string(perf_data::kernel_name)};
+  kernel.build_id = recorded_build_id(header, kernel.path);
+  kernel.foreign = !header.hostname.empty() && !header.simulated() &&
+                   (header.hostname != running.hostname || header.os_release != running.release);
+  for (const TaskChange& change : file.changes()) {
+    if (!change.kernel || !change.name.starts_with(kernel.path)) continue;
+    kernel.anchor = change.name.substr(kernel.path.size());
+    kernel.anchor_at = change.offset;
+    if (!change.build_id.empty()) kernel.build_id = change.build_id;
+  }
+  return kernel;
+}
+
+bool is_anonymous(std::string_view name) {
+  return name.empty() || name.starts_with("//anon") || name.starts_with("/dev/zero") ||
+         name.starts_with("/anon_hugepage") || name.starts_with("/memfd:") || name == "[heap]" ||
+         name.starts_with("[stack") || name.starts_with("[anon");
+}
+
+Value text_or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
+
+Value::Map machine_of(const ProfileHeader& header) {
+  return {{"model", text_or_null(header.cpu_description)},
+          {"cpuid", text_or_null(header.cpu_id)},
+          {"hostname", text_or_null(header.hostname)},
+          {"kernel", text_or_null(header.os_release)},
+          {"arch", text_or_null(header.arch)},
+          {"simulated", header.simulated()}};
+}
+
+}  // namespace
+
+std::string printable(std::string text) {
+  for (char& c : text) c = static_cast<unsigned char>(c) < ' ' || c == '\x7f' ? ' ' : c;
+  return text;
+}
+
+Profile::Profile(const std::string& path, Binaries& binaries, std::size_t first_event)
+    : file_(path), spaces_(file_.changes()), first_event_(first_event) {
+  const BinaryIdentity kernel = identify_kernel(file_, binaries.kernel());
+  kernel_ = binaries.add(kernel);
+  for (const TaskChange& change : file_.changes()) {
+    const bool code = change.kind == TaskChange::Kind::map && change.executable;
+    binaries_.push_back(code ? binaries.add(identify(change, kernel)) : Binaries::unknown);
+  }
+}
+
+BinaryIdentity Profile::identify(const TaskChange& mapping, const BinaryIdentity& kernel) const {
+  using Kind = BinaryIdentity::Kind;
+  if (mapping.kernel) {
+    BinaryIdentity identity = kernel;
+    if (!mapping.name.starts_with(kernel.path)) {
+      identity.kind = Kind::kernel_module;
+      identity.path = mapping.name;
+    }
+    return identity;
+  }
+  if (is_anonymous(mapping.name)) return {Kind::jit, fmt::format("/tmp/perf-{}.map", mapping.pid), "", kernel.foreign};
+  const Kind kind = mapping.name == "[vdso]" ? Kind::vdso : mapping.name.starts_with('/') ? Kind::file : Kind::unknown;
+  const std::string id = mapping.build_id.empty() ? recorded_build_id(file_.header(), mapping.name) : mapping.build_id;
+  return {kind, mapping.name, id, kernel.foreign && id.empty()};
+}
+
+Profile::CodeRange Profile::code_of(const AddressSpaces::Extent& extent) const {
+  const TaskChange* mapping = extent.mapping;
+  if (mapping == nullptr) return {extent};
+  const bool by_address = mapping->kernel || !mapping->executable || is_anonymous(mapping->name);
+  // Old kernels give the vDSO's address as its offset.
+  const std::uint64_t offset = mapping->name.starts_with('[') ? 0 : mapping->offset;
+  return {extent, by_address ? 0 : mapping->start - offset, 0, binaries_[mapping - file_.changes().data()]};
+}
+
+Profile::CodeRange Profile::code_at(std::uint32_t pid, std::uint64_t ip, std::uint64_t moment) const {
+  CodeRange range = code_of(spaces_.find(pid, ip, moment));
+  range.pid = pid;
+  if (range.extent.mapping == nullptr && pid == perf_data::no_id && in_kernel_half(ip)) range.binary = kernel_;
+  return range;
+}
+
+Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders)
+    : binaries_(binary_folders) {
+  if (paths.empty()) bad_input("no profile is given");
+  for (const std::string& folder : binary_folders) {
+    std::error_code error;
+    if (!std::filesystem::is_directory(folder, error)) bad_input("--binaries: {} is not a folder", folder);
+  }
+  for (const std::string& path : paths) {
+    const Profile& profile = files_.emplace_back(path, binaries_, events_.size());
+    for (const ProfileEvent& event : profile.file().header().events) events_.push_back({event.name, &event, &profile});
+    if (events_.size() > ProfileHeader::max_events) {
+      bad_input("the profiles have more than the limit of {} events", ProfileHeader::max_events);
+    }
+    name_threads(profile.file());
+  }
+  name_events();
+}
+
+void Profiles::name_threads(const PerfFile& file) {
+  for (const TaskChange& change : file.changes()) {
+    if (change.kind == TaskChange::Kind::map) continue;
+    const std::string_view name = change.kind == TaskChange::Kind::fork ? thread_name(change.parent_tid) : change.name;
+    if (!name.empty()) thread_names_[change.tid] = name;
+  }
+  thread_names_.emplace(0, "swapper");
+}
+
+void Profiles::name_events() {
+  std::map<std::string, std::vector<Event*>> by_name;
+  for (Event& event : events_) by_name[event.name].push_back(&event);
+  std::map<std::string, int> uses;
+  for (const auto& [name, namesakes] : by_name) {
+    for (Event* event : namesakes) {
+      if (namesakes.front()->profile != namesakes.back()->profile)
+        event->name += " (" + event->profile->file().name() + ")";
+      if (const int use = ++uses[event->name]; use > 1) event->name += fmt::format(" #{}", use);
+    }
+  }
+}
+
+bool Profiles::simulated() const {
+  return std::any_of(files_.begin(), files_.end(), [](const Profile& p) { return p.file().header().simulated(); });
+}
+
+std::string_view Profiles::thread_name(std::uint32_t tid) const {
+  const auto found = thread_names_.find(tid);
+  return found != thread_names_.end() ? found->second : "";
+}
+
+std::vector<std::string> Profiles::heading() const {
+  std::vector<std::string> lines;
+  for (const Profile& profile : files_) {
+    const ProfileHeader& header = profile.file().header();
+    std::string line = profile.file().name();
+    if (!header.command.empty()) line += ": " + join(header.command, " ");
+    if (!header.cpu_description.empty()) line += fmt::format(" (on {}, {})", header.hostname, header.cpu_description);
+    lines.push_back(printable(line));
+  }
+  return lines;
+}
+
+Value::Map Profiles::facts() const {
+  Value::List files;
+  for (const Profile& profile : files_) {
+    const PerfFile& file = profile.file();
+    Value::Map facts{{"path", file.name()},
+                     {"machine", machine_of(file.header())},
+                     {"command", Value::list_of(file.header().command)},
+                     {"lost", file.lost()},
+                     {"throttled", file.throttles()},
+                     {"truncated", file.truncated()}};
+    for (const auto& [name, text] : file.header().annotations) facts.emplace_back(name, text);
+    files.emplace_back(std::move(facts));
+  }
+  return {{"machine", files[0]["machine"]}, {"files", files}};
+}
+
+std::vector<std::string> Profiles::notes() const {
+  std::vector<std::string> notes;
+  for (const Profile& profile : files_) {
+    const PerfFile& file = profile.file();
+    if (file.truncated()) notes.push_back(file.name() + " is truncated or was never finished; this is what it holds");
+    if (file.lost() != 0)
+      notes.push_back(fmt::format("{}: {} samples were lost in recording", file.name(), file.lost()));
+    if (file.throttles() != 0) {
+      notes.push_back(fmt::format("{}: the kernel throttled sampling {} times", file.name(), file.throttles()));
+    }
+    const auto warning = file.header().annotations.find("warning");
+    if (warning != file.header().annotations.end()) notes.push_back(file.name() + ": " + warning->second);
+  }
+  for (std::string& note : binaries_.notes()) notes.push_back(std::move(note));
+  for (std::string& note : notes) note = printable(note);
+  return notes;
+}
+
+}  // namespace pmukit

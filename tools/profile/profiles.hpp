@@ -1,0 +1,102 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "pmukit/pebs/perf_data/reader.hpp"
+#include "pmukit/tools/measure/results/value.hpp"
+#include "pmukit/tools/profile/address_spaces.hpp"
+#include "pmukit/tools/profile/symbols/binary.hpp"
+
+namespace pmukit {
+
+[[nodiscard]] inline bool in_kernel_half(std::uint64_t address) { return static_cast<std::int64_t>(address) < 0; }
+
+/// A binary, and an offset or address in it, in one word. The address keeps its lower 48 bits, which tell the rest.
+struct CodePlace {
+  std::uint64_t word = 0;
+
+  static CodePlace of(BinaryId binary, std::uint64_t address) {
+    return {std::uint64_t{binary} << 48 | address << 16 >> 16};
+  }
+  [[nodiscard]] BinaryId binary() const { return word >> 48; }
+  [[nodiscard]] std::uint64_t address() const { return static_cast<std::int64_t>(word << 16) >> 16; }
+};
+
+/// One file, with what its addresses meant.
+class Profile {
+ public:
+  /// Instruction addresses that lie in one binary, for some stretch of time.
+  struct CodeRange {
+    AddressSpaces::Extent extent;
+    std::uint64_t shift = 0;  ///< An address minus this is its place in the binary.
+    std::uint32_t pid = 0;
+    BinaryId binary = Binaries::unknown;
+  };
+
+  Profile(const std::string& path, Binaries& binaries, std::size_t first_event);
+
+  [[nodiscard]] const PerfFile& file() const { return file_; }
+  [[nodiscard]] const AddressSpaces& spaces() const { return spaces_; }
+  /// The number of its first event among those of all files.
+  [[nodiscard]] std::size_t first_event() const { return first_event_; }
+  /// `pid` is perf_data::no_id for code that ran in the kernel.
+  [[nodiscard]] CodeRange code_at(std::uint32_t pid, std::uint64_t ip, std::uint64_t moment) const;
+  [[nodiscard]] CodeRange code_of(const AddressSpaces::Extent& extent) const;
+
+ private:
+  [[nodiscard]] BinaryIdentity identify(const TaskChange& mapping, const BinaryIdentity& kernel) const;
+
+  PerfFile file_;
+  AddressSpaces spaces_;
+  std::size_t first_event_;
+  std::vector<BinaryId> binaries_;  ///< For each of the file's changes.
+  BinaryId kernel_ = Binaries::unknown;
+};
+
+/// The files of one report.
+class Profiles {
+ public:
+  struct Event {
+    std::string name;  ///< With its file's name, if another file has one of the same name.
+    const ProfileEvent* recorded;
+    const Profile* profile;
+  };
+
+  /// A path may be "-". `binary_folders` are searched for binaries and debug files that have moved.
+  explicit Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders = {});
+
+  [[nodiscard]] const std::deque<Profile>& files() const { return files_; }
+  [[nodiscard]] const std::vector<Event>& events() const { return events_; }
+  [[nodiscard]] bool simulated() const;
+  /// The last name of a thread, or nothing.
+  [[nodiscard]] std::string_view thread_name(std::uint32_t tid) const;
+  /// Threads hold lock() while they use it.
+  [[nodiscard]] Binaries& binaries() { return binaries_; }
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+  /// A line for each file: its machine and command.
+  [[nodiscard]] std::vector<std::string> heading() const;
+  [[nodiscard]] Value::Map facts() const;
+  /// Losses, truncation, and the binaries that were asked for so far and could not be used.
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  void name_threads(const PerfFile& file);
+  void name_events();
+
+  Binaries binaries_;
+  std::mutex mutex_;
+  std::deque<Profile> files_;
+  std::vector<Event> events_;
+  std::unordered_map<std::uint32_t, std::string_view> thread_names_;
+};
+
+/// Text from a file, with its control characters as spaces, so that it cannot steer a terminal.
+[[nodiscard]] std::string printable(std::string text);
+
+}  // namespace pmukit

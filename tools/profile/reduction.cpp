@@ -1,0 +1,296 @@
+#include "pmukit/tools/profile/reduction.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "pmukit/msr/field.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/pebs/parallel.hpp"
+#include "pmukit/tools/profile/hash_tables.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr int event_bits = 12;
+static_assert(bit(event_bits) >= ProfileHeader::max_events);
+/// For each thread. Past it, it is cheaper to read the files again for the few rows that are shown.
+constexpr std::size_t latency_budget_bytes = 12 << 20;
+
+enum SortOrder : std::size_t { by_share, by_samples, by_period, by_weight, by_mean, by_hitm, by_key };
+
+std::size_t parse_order(const std::string& text) {
+  return parse_choice(text, "--sort", {"share", "samples", "period", "weight", "mean", "hitm", "key"});
+}
+
+Totals totals_of(const Tally::Row& row) { return {row.samples, row.period, row.weight, row.hitm, row.stores}; }
+
+/// The place of each label in alphabetical order. Their numbers depend on which thread met them first.
+std::vector<std::uint32_t> alphabetical_ranks(const std::deque<Label>& labels) {
+  std::vector<std::uint32_t> order(labels.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto fields = [&](std::uint32_t index) {
+    const Label& label = labels[index];
+    return std::tie(label.file, label.line, label.text, label.dso);
+  };
+  std::sort(order.begin(), order.end(), [&](std::uint32_t a, std::uint32_t b) { return fields(a) < fields(b); });
+  std::vector<std::uint32_t> ranks(labels.size());
+  for (std::size_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
+  return ranks;
+}
+
+}  // namespace
+
+Totals& Totals::operator+=(const Totals& other) {
+  samples += other.samples;
+  period += other.period;
+  weight += other.weight;
+  hitm += other.hitm;
+  stores += other.stores;
+  return *this;
+}
+
+double ReducedEvent::measure(const Totals& part) const {
+  return static_cast<double>(has_latency() ? part.weight : totals.period != 0 ? part.period : part.samples);
+}
+
+/// What one thread needs for one file.
+struct alignas(64) Reduction::Worker {
+  Worker(Reduction& owner, const Profile& profile, WordMap<std::uint32_t>& all_threads)
+      : owner(owner),
+        first_event(profile.first_event()),
+        filter(owner.options_.selection, profile, owner.vocabulary_),
+        all_threads(all_threads) {
+    for (const Key& key : owner.keys_) readers.emplace_back(key, profile, owner.vocabulary_);
+  }
+
+  void count(std::vector<Sample>& samples, Tally& tally) {
+    filter.apply(samples);
+    keys.resize(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) keys[i] = {first_event + samples[i].event};
+    for (std::size_t key = 0; key < readers.size(); ++key) {
+      const Place place = owner.places_[key];
+      const auto values = readers[key].read(samples);
+      for (std::size_t i = 0; i < values.size(); ++i) keys[i][place.word] |= values[i] << place.shift;
+    }
+    if (owner.counts_threads_) number_threads(samples);
+    tally.add(keys, samples, threads);
+  }
+
+  void number_threads(const std::vector<Sample>& samples) {
+    threads.resize(samples.size());
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const std::uint32_t tid = samples[i].tid;
+      threads[i] = i > 0 && samples[i - 1].tid == tid ? threads[i - 1] : number_of(tid);
+    }
+  }
+
+  std::uint32_t number_of(std::uint32_t tid) {
+    auto [entry, added] = known_threads.try_emplace(tid);
+    if (added) {
+      const auto lock = owner.profiles().lock();
+      entry.value() = all_threads.try_emplace(tid, all_threads.size()).first->second;
+    }
+    return entry->second;
+  }
+
+  Reduction& owner;
+  std::size_t first_event;
+  SampleFilter filter;
+  std::vector<KeyReader> readers;
+  WordMap<std::uint32_t>& all_threads;
+  WordMap<std::uint32_t> known_threads;
+  std::vector<RowKey> keys;
+  std::vector<std::uint32_t> threads;
+};
+
+Reduction::Reduction(Profiles& profiles, ReportOptions options)
+    : options_(std::move(options)), vocabulary_(profiles), keys_(parse_keys(options_.by)) {
+  parse_order(options_.sort);
+  place_keys();
+  bool weighted = false;
+  for (const std::size_t index : options_.selection.chosen_events(profiles)) {
+    const Profiles::Event& event = profiles.events()[index];
+    events_.push_back({index, event.name, event.recorded});
+    weighted = weighted || event.recorded->weighted();
+  }
+  if (options_.selection.min_latency != 0 && !weighted) bad_input("--min-latency needs samples with latencies");
+  const bool latencies = weighted && options_.percentiles;
+  tally_ = count({latencies, options_.top == 0 ? SIZE_MAX : latency_budget_bytes}, {});
+  total_events();
+  rank();
+  if (latencies && !tally_->has_latencies()) recount_latencies();
+}
+
+void Reduction::place_keys() {
+  for (const Key& key : keys_) {
+    key.check(profiles());
+    counts_threads_ = counts_threads_ || key.is_data_address() || key.kind == Key::Kind::symbol;
+  }
+  if (std::any_of(keys_.begin(), keys_.end(), [](const Key& key) { return key.is_data_address(); })) {
+    keys_.push_back({Key::Kind::address_space});
+  }
+  std::array<int, std::tuple_size_v<RowKey>> used{event_bits};
+  for (const Key& key : keys_) {
+    auto* const word = std::find_if(used.begin(), used.end(), [&](int bits) { return bits + key.bits() <= 64; });
+    if (word == used.end()) bad_input("too many keys are combined; leave out '{}' or one before it", key.name());
+    places_.push_back({static_cast<int>(word - used.begin()), std::exchange(*word, *word + key.bits())});
+  }
+}
+
+std::unique_ptr<Tally> Reduction::count(const Tally::Settings& settings, const std::vector<RowKey>& first_rows) {
+  std::vector<std::unique_ptr<Tally>> tallies(worker_count());
+  for (auto& tally : tallies) {
+    tally = std::make_unique<Tally>(settings);
+    for (const RowKey& key : first_rows) tally->add_empty(key);
+  }
+  WordMap<std::uint32_t> threads;
+  for (const Profile& profile : profiles().files()) {
+    std::deque<Worker> workers;
+    while (workers.size() < tallies.size()) workers.emplace_back(*this, profile, threads);
+    profile.file().for_each_chunk(workers.size(), [&](std::size_t worker, std::size_t /*chunk*/, auto& samples) {
+      workers[worker].count(samples, *tallies[worker]);
+    });
+  }
+  for (; tallies.size() > 1; tallies.pop_back()) tallies[0]->absorb(*tallies.back());
+  return std::move(tallies[0]);
+}
+
+void Reduction::total_events() {
+  std::vector<Totals> totals(profiles().events().size());
+  for (RowId row = 0; row < tally_->size(); ++row) {
+    totals[tally_->row(row).key[0] & low_bits(event_bits)] += totals_of(tally_->row(row));
+  }
+  for (ReducedEvent& event : events_) event.totals = totals[event.index];
+}
+
+RowKey Reduction::key_of(RowId row, const ReducedEvent& event) const {
+  RowKey key = tally_->row(row).key;
+  key[0] = (key[0] & ~low_bits(event_bits)) | event.index;
+  return key;
+}
+
+std::optional<Reduction::RowId> Reduction::part_of(RowId row, const ReducedEvent& event) const {
+  if ((tally_->row(row).key[0] & low_bits(event_bits)) == event.index) return row;
+  return event.totals.samples != 0 ? tally_->find(key_of(row, event)) : std::nullopt;
+}
+
+// The tally has a row for each event. That of the first event with samples stands for them all.
+bool Reduction::leads(RowId row) const {
+  for (const ReducedEvent& event : events_) {
+    if (const auto part = part_of(row, event)) return *part == row;
+  }
+  return false;
+}
+
+double Reduction::score(RowId row, std::size_t order) const {
+  if (order == by_share) {
+    const auto add = [&](double sum, const ReducedEvent& event) { return sum + event.share(totals(row, event)); };
+    return std::accumulate(events_.begin(), events_.end(), 0.0, add);
+  }
+  Totals sum;
+  for (const ReducedEvent& event : events_) {
+    if (order != by_mean || event.has_latency()) sum += totals(row, event);
+  }
+  if (order == by_mean) return static_cast<double>(sum.weight) / std::max(static_cast<double>(sum.samples), 1.0);
+  return static_cast<double>(
+      std::array<std::uint64_t, by_key + 1>{0, sum.samples, sum.period, sum.weight, 0, sum.hitm}[order]);
+}
+
+void Reduction::rank() {
+  struct Entry {
+    double score;
+    std::uint64_t first_key;
+    RowId row;
+  };
+  const std::vector<std::uint32_t> ranks = alphabetical_ranks(vocabulary_.labels());
+  const auto ordinal = [&](RowId row, std::size_t key) -> std::uint64_t {
+    return keys_[key].is_named() ? ranks[value(row, key)] : value(row, key);
+  };
+  const std::size_t order = parse_order(options_.sort);
+  std::vector<Entry> entries;
+  entries.reserve(tally_->size());
+  for (RowId row = 0; row < tally_->size(); ++row) {
+    if (leads(row)) entries.push_back({score(row, order), keys_.empty() ? 0 : ordinal(row, 0), row});
+  }
+  const auto before = [&](const Entry& a, const Entry& b) {
+    if (a.score != b.score) return a.score > b.score;
+    if (a.first_key != b.first_key) return a.first_key < b.first_key;
+    std::size_t key = 1;
+    while (key < keys_.size() && ordinal(a.row, key) == ordinal(b.row, key)) ++key;
+    return key < keys_.size() && ordinal(a.row, key) < ordinal(b.row, key);
+  };
+  distinct_rows_ = entries.size();
+  if (options_.top != 0 && options_.top < entries.size()) {
+    std::nth_element(entries.begin(), entries.begin() + static_cast<std::ptrdiff_t>(options_.top), entries.end(),
+                     before);
+    entries.resize(options_.top);
+  }
+  std::sort(entries.begin(), entries.end(), before);
+  for (const Entry& entry : entries) ranked_.push_back(entry.row);
+}
+
+void Reduction::recount_latencies() {
+  std::vector<RowKey> shown;
+  for (const RowId row : ranked_) {
+    for (const ReducedEvent& event : events_) {
+      if (part_of(row, event)) shown.push_back(key_of(row, event));
+    }
+  }
+  recount_ = count({.latencies = true, .closed = true}, shown);
+}
+
+std::vector<Reduction::RowId> Reduction::contended(std::size_t most) const {
+  struct Entry {
+    Totals totals;
+    RowId row;
+  };
+  std::vector<Entry> entries;
+  for (RowId row = 0; row < tally_->size(); ++row) {
+    const Totals sum = leads(row) ? totals(row) : Totals{};
+    if (sum.hitm + sum.stores > 0 && threads(row) > 1) entries.push_back({sum, row});
+  }
+  const auto heat = [&](const Entry& entry) {
+    return std::tuple(entry.totals.hitm, entry.totals.weight, entry.totals.samples, ~value(entry.row, 0));
+  };
+  const auto end = entries.begin() + static_cast<std::ptrdiff_t>(std::min(most, entries.size()));
+  std::partial_sort(entries.begin(), end, entries.end(),
+                    [&](const Entry& a, const Entry& b) { return heat(b) < heat(a); });
+  std::vector<RowId> rows;
+  std::transform(entries.begin(), end, std::back_inserter(rows), [](const Entry& entry) { return entry.row; });
+  return rows;
+}
+
+std::uint64_t Reduction::value(RowId row, std::size_t key) const {
+  return tally_->row(row).key[places_[key].word] >> places_[key].shift & low_bits(keys_[key].bits());
+}
+
+Label Reduction::label(RowId row, std::size_t key) { return vocabulary_.label(keys_[key], value(row, key)); }
+
+Totals Reduction::totals(RowId row, const ReducedEvent& event) const {
+  const auto part = part_of(row, event);
+  return part ? totals_of(tally_->row(*part)) : Totals{};
+}
+
+Totals Reduction::totals(RowId row) const {
+  Totals sum;
+  for (const ReducedEvent& event : events_) sum += totals(row, event);
+  return sum;
+}
+
+std::size_t Reduction::threads(RowId row) const {
+  if (events_.size() == 1) return tally_->threads({&row, 1});
+  std::vector<RowId> parts;
+  for (const ReducedEvent& event : events_) {
+    if (const auto part = part_of(row, event)) parts.push_back(*part);
+  }
+  return tally_->threads(parts);
+}
+
+Distribution Reduction::latencies(RowId row, const ReducedEvent& event) const {
+  const Tally& tally = recount_ ? *recount_ : *tally_;
+  const auto part = recount_ ? recount_->find(key_of(row, event)) : part_of(row, event);
+  return part && tally.has_latencies() ? tally.latencies(*part) : Distribution{};
+}
+
+}  // namespace pmukit

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/tools/profile/distribution.hpp"
+#include "pmukit/tools/profile/selection.hpp"
+#include "pmukit/tools/profile/tally.hpp"
+
+namespace pmukit {
+
+struct ReportOptions {
+  std::vector<std::string> by{"function"};
+  std::size_t top = 30;        ///< 0 for all rows.
+  std::string sort = "share";  ///< Or "samples", "period", "weight", "mean", "hitm", "key".
+  Selection selection;
+  bool percentiles = true;
+};
+
+struct Totals {
+  std::uint64_t samples = 0;
+  std::uint64_t period = 0;
+  std::uint64_t weight = 0;
+  std::uint64_t hitm = 0;
+  std::uint64_t stores = 0;
+
+  Totals& operator+=(const Totals& other);
+};
+
+struct ReducedEvent {
+  std::size_t index = 0;  ///< In Profiles::events().
+  std::string name;
+  const ProfileEvent* recorded = nullptr;
+  Totals totals;
+
+  [[nodiscard]] bool has_latency() const { return totals.weight != 0; }
+  /// What its shares are of: latency where it has that, else periods, which stand for events or time.
+  [[nodiscard]] double measure(const Totals& part) const;
+  [[nodiscard]] double share(const Totals& part) const {
+    return part.samples != 0 ? measure(part) / measure(totals) : 0;
+  }
+};
+
+/// The samples of some profiles, summed by keys and ranked. A row holds the sums of each event.
+class Reduction {
+ public:
+  using RowId = std::uint32_t;
+
+  Reduction(Profiles& profiles, ReportOptions options);
+
+  [[nodiscard]] Profiles& profiles() const { return vocabulary_.profiles(); }
+  [[nodiscard]] const ReportOptions& options() const { return options_; }
+  /// Those asked for, and behind them the address space if one is a data address.
+  [[nodiscard]] const std::vector<Key>& keys() const { return keys_; }
+  [[nodiscard]] const std::vector<ReducedEvent>& events() const { return events_; }
+  /// The first `top`, in order.
+  [[nodiscard]] const std::vector<RowId>& rows() const { return ranked_; }
+  [[nodiscard]] std::size_t distinct_rows() const { return distinct_rows_; }
+  /// Whether a key is about data, so that the threads of each row are counted.
+  [[nodiscard]] bool counts_threads() const { return counts_threads_; }
+  /// The rows that several threads used and some wrote to, the most HITMs first.
+  [[nodiscard]] std::vector<RowId> contended(std::size_t most) const;
+
+  [[nodiscard]] std::uint64_t value(RowId row, std::size_t key) const;
+  [[nodiscard]] Label label(RowId row, std::size_t key);
+  [[nodiscard]] Totals totals(RowId row, const ReducedEvent& event) const;
+  /// Those of all events together.
+  [[nodiscard]] Totals totals(RowId row) const;
+  [[nodiscard]] std::size_t threads(RowId row) const;
+  /// Only for rows(), and if the options ask for percentiles.
+  [[nodiscard]] Distribution latencies(RowId row, const ReducedEvent& event) const;
+
+ private:
+  struct Place {
+    int word, shift;
+  };
+  struct Worker;
+
+  void place_keys();
+  [[nodiscard]] std::unique_ptr<Tally> count(const Tally::Settings& settings, const std::vector<RowKey>& first_rows);
+  void total_events();
+  void rank();
+  void recount_latencies();
+  [[nodiscard]] RowKey key_of(RowId row, const ReducedEvent& event) const;
+  [[nodiscard]] std::optional<RowId> part_of(RowId row, const ReducedEvent& event) const;
+  [[nodiscard]] bool leads(RowId row) const;
+  [[nodiscard]] double score(RowId row, std::size_t order) const;
+
+  ReportOptions options_;
+  Vocabulary vocabulary_;
+  std::vector<Key> keys_;
+  std::vector<Place> places_;
+  bool counts_threads_ = false;
+  std::vector<ReducedEvent> events_;
+  std::unique_ptr<Tally> tally_;
+  std::unique_ptr<Tally> recount_;
+  std::vector<RowId> ranked_;
+  std::size_t distinct_rows_ = 0;
+};
+
+}  // namespace pmukit

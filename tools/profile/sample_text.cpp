@@ -1,0 +1,253 @@
+#include "pmukit/tools/profile/sample_text.hpp"
+
+#include <fmt/compile.h>
+
+#include <algorithm>
+#include <charconv>
+#include <condition_variable>
+#include <numeric>
+
+#include "pmukit/pebs/parallel.hpp"
+#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/profile/hash_tables.hpp"
+
+namespace pmukit {
+namespace {
+
+/// Cuts a file's samples into batches that follow each other in time. It reads the chunks by their earliest samples,
+/// so it holds back only those that overlap, however the recorder interleaved its CPUs.
+class TimeBatches {
+ public:
+  explicit TimeBatches(const PerfFile& file) : reader_(file), order_(file.chunks().size()) {
+    const auto earliest = [&](std::size_t chunk) { return file.chunks()[chunk].earliest; };
+    std::iota(order_.begin(), order_.end(), 0);
+    if (file.divisible()) {
+      std::stable_sort(order_.begin(), order_.end(),
+                       [&](std::size_t a, std::size_t b) { return earliest(a) < earliest(b); });
+    }
+    earliest_from_.assign(order_.size() + 1, UINT64_MAX);
+    for (std::size_t i = order_.size(); i-- > 0;)
+      earliest_from_[i] = std::min(earliest_from_[i + 1], earliest(order_[i]));
+  }
+
+  /// The batch is not sorted within itself. False after the last.
+  bool next(std::vector<Sample>& batch) {
+    constexpr std::size_t least_read = 8192;
+    if (read_ == order_.size()) return false;
+    batch.swap(held_);
+    held_.clear();
+    for (const std::size_t enough = batch.size() + std::max(least_read, batch.size());
+         batch.size() < enough && read_ < order_.size();) {
+      const std::vector<Sample>& samples = reader_.read(order_[read_++]);
+      batch.insert(batch.end(), samples.begin(), samples.end());
+    }
+    std::size_t ready = 0;
+    for (const Sample& sample : batch) {
+      (sample.moment <= earliest_from_[read_] ? batch[ready++] : held_.emplace_back()) = sample;
+    }
+    batch.resize(ready);
+    return true;
+  }
+
+ private:
+  PerfFile::Reader reader_;
+  std::vector<std::size_t> order_;
+  std::vector<std::uint64_t> earliest_from_;
+  std::size_t read_ = 0;
+  std::vector<Sample> held_;
+};
+
+/// The columns that are wanted: those that some event has, and the keys.
+struct TextColumns {
+  std::uint64_t fields = 0;
+  std::vector<Key> keys;
+  bool simulated = false;
+
+  [[nodiscard]] bool has(std::uint64_t field) const { return (fields & field) != 0; }
+  [[nodiscard]] std::string header() const {
+    std::string text = "event,time,pid,tid,cpu,ip,period";
+    if (has(PERF_SAMPLE_ADDR)) text += ",address";
+    if (has(PERF_SAMPLE_PHYS_ADDR)) text += ",physical";
+    if (has(PERF_SAMPLE_WEIGHT_TYPE)) text += ",weight";
+    if (has(PERF_SAMPLE_WEIGHT_STRUCT)) text += ",instruction_latency";
+    if (has(PERF_SAMPLE_DATA_SRC)) text += ",operation,source,snoop,tlb,locked";
+    for (const Key& key : keys) text.append(",").append(key.name());
+    return text + (simulated ? ",simulated\n" : "\n");
+  }
+};
+
+std::string csv_cell(std::string_view before, std::string_view text) {
+  std::string cell(before);
+  append_csv_text(cell, text);
+  return cell;
+}
+
+/// One thread's way from samples to lines.
+class alignas(64) SampleFormatter {
+ public:
+  SampleFormatter(const TextColumns& columns, const Selection& selection, const Profile& profile,
+                  Vocabulary& vocabulary)
+      : columns_(columns),
+        events_(profile.file().header().events),
+        vocabulary_(vocabulary),
+        filter_(selection, profile, vocabulary) {
+    for (std::size_t event = 0; event < events_.size(); ++event) {
+      names_.push_back(csv_cell("", vocabulary.profiles().events()[profile.first_event() + event].name));
+    }
+    for (const Key& key : columns.keys) keys_.push_back({key, {key, profile, vocabulary}});
+  }
+
+  /// Valid until the next call.
+  std::string_view format(std::vector<Sample>& samples) {
+    filter_.apply(samples);
+    order_.resize(samples.size());
+    for (std::uint32_t i = 0; i < samples.size(); ++i) order_[i] = {samples[i].moment, i};
+    std::stable_sort(order_.begin(), order_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    for (KeyColumn& column : keys_) column.values = column.reader.read(samples);
+    size_ = 0;
+    for (const auto& entry : order_) {
+      add_fields(samples[entry.second]);
+      for (KeyColumn& column : keys_) add(cell_of(column, column.values[entry.second]));
+      add(columns_.simulated ? ",true\n" : "\n");
+    }
+    return {text_.data(), size_};
+  }
+
+ private:
+  struct KeyColumn {
+    Key key;
+    KeyReader reader;
+    std::span<const std::uint64_t> values;
+    WordMap<std::string> cells;
+  };
+
+  char* room_for(std::size_t bytes) {
+    if (size_ + bytes > text_.size()) text_.resize(2 * (size_ + bytes));
+    return text_.data() + size_;
+  }
+
+  void add(std::string_view text) {
+    std::memcpy(room_for(text.size()), text.data(), text.size());
+    size_ += text.size();
+  }
+
+  // A field that the sample's own event lacks stays empty.
+  void add_fields(const Sample& sample) {
+    constexpr std::size_t longest_numbers = 256;
+    const ProfileEvent& event = events_[sample.event];
+    add(names_[sample.event]);
+    char* out = room_for(longest_numbers);
+    const auto decimal = [&](bool known, std::uint64_t value) {
+      *out++ = ',';
+      if (known) out = fmt::format_to(out, FMT_COMPILE("{}"), value);
+    };
+    const auto address = [&](bool known, std::uint64_t value) {
+      *out++ = ',';
+      if (known) out = std::to_chars(std::copy_n("0x", 2, out), out + 18, value, 16).ptr;
+    };
+    decimal(event.has(PERF_SAMPLE_TIME), sample.time);
+    for (const std::uint32_t id : {sample.pid, sample.tid, sample.cpu}) decimal(id != perf_data::no_id, id);
+    address(event.has(PERF_SAMPLE_IP), sample.ip);
+    decimal(true, sample.period);
+    if (columns_.has(PERF_SAMPLE_ADDR)) address(event.has(PERF_SAMPLE_ADDR), sample.address);
+    if (columns_.has(PERF_SAMPLE_PHYS_ADDR)) address(sample.physical != 0, sample.physical);
+    if (columns_.has(PERF_SAMPLE_WEIGHT_TYPE)) decimal(event.weighted(), sample.weight);
+    if (columns_.has(PERF_SAMPLE_WEIGHT_STRUCT))
+      decimal(event.has(PERF_SAMPLE_WEIGHT_STRUCT), sample.instruction_latency);
+    size_ = out - text_.data();
+    if (columns_.has(PERF_SAMPLE_DATA_SRC))
+      add(event.has(PERF_SAMPLE_DATA_SRC) ? source_cells(sample.source) : ",,,,,");
+  }
+
+  std::string_view source_cells(DataSource source) {
+    auto [entry, added] = sources_.try_emplace(source.word);
+    if (added) {
+      const char* operation = source.store() ? "store" : (source.word & PERF_MEM_OP_LOAD) != 0 ? "load" : "";
+      entry.value() = fmt::format(",{},{},{},{},{}", operation, to_string(source.level()), to_string(source.snoop()),
+                                  to_string(source.tlb()), source.locked());
+    }
+    return entry->second;
+  }
+
+  std::string_view cell_of(KeyColumn& column, std::uint64_t value) {
+    auto [entry, added] = column.cells.try_emplace(value);
+    if (added) {
+      const auto lock = vocabulary_.profiles().lock();
+      entry.value() = csv_cell(",", vocabulary_.label(column.key, value).text);
+    }
+    return entry->second;
+  }
+
+  const TextColumns& columns_;
+  const std::vector<ProfileEvent>& events_;
+  Vocabulary& vocabulary_;
+  SampleFilter filter_;
+  std::vector<std::string> names_;
+  std::vector<KeyColumn> keys_;
+  WordMap<std::string> sources_;
+  std::vector<std::pair<std::uint64_t, std::uint32_t>> order_;
+  std::string text_;
+  std::size_t size_ = 0;
+};
+
+/// Threads take batches in turn, format them side by side, and write them in the same turn.
+void write_in_order(const PerfFile& file, std::deque<SampleFormatter>& formatters,
+                    const std::function<void(std::string_view)>& sink) {
+  TimeBatches batches(file);
+  std::mutex reading;
+  std::mutex writing;
+  std::condition_variable written;
+  std::size_t taken = 0;
+  std::size_t done = 0;
+  bool failed = false;
+  const auto step = [&](SampleFormatter& formatter, std::vector<Sample>& batch) {
+    std::unique_lock read_lock(reading);
+    if (!batches.next(batch)) return false;
+    const std::size_t turn = taken++;
+    read_lock.unlock();
+    const std::string_view text = formatter.format(batch);
+    std::unique_lock write_lock(writing);
+    written.wait(write_lock, [&] { return done == turn || failed; });
+    if (failed) return false;
+    sink(text);
+    ++done;
+    written.notify_all();
+    return true;
+  };
+  for_each_in_parallel(formatters.size(), formatters.size(), [&](std::size_t /*worker*/, std::size_t item) {
+    try {
+      for (std::vector<Sample> batch; step(formatters[item], batch);) continue;
+    } catch (...) {
+      const std::lock_guard lock(writing);
+      failed = true;
+      written.notify_all();
+      throw;
+    }
+  });
+}
+
+}  // namespace
+
+void write_samples(Profiles& profiles, const std::vector<std::string>& by, const Selection& selection,
+                   const std::function<void(std::string_view bytes)>& sink) {
+  using Kind = Key::Kind;
+  TextColumns columns{.simulated = profiles.simulated()};
+  for (const std::size_t event : selection.chosen_events(profiles)) {
+    columns.fields |= profiles.events()[event].recorded->attr.sample_type;
+  }
+  if (columns.has(PERF_SAMPLE_PHYS_ADDR)) columns.keys.push_back({Kind::node});
+  for (const Key& key : parse_keys(by)) {
+    key.check(profiles);
+    constexpr std::array always_there{Kind::cpu, Kind::source, Kind::snoop, Kind::tlb, Kind::node, Kind::address};
+    if (std::count(always_there.begin(), always_there.end(), key.kind) == 0) columns.keys.push_back(key);
+  }
+  Vocabulary vocabulary(profiles);
+  for (const Profile& profile : profiles.files()) {
+    std::deque<SampleFormatter> formatters;
+    while (formatters.size() < worker_count()) formatters.emplace_back(columns, selection, profile, vocabulary);
+    if (&profile == &profiles.files().front()) sink(columns.header());
+    write_in_order(profile.file(), formatters, sink);
+  }
+}
+
+}  // namespace pmukit

@@ -1,0 +1,92 @@
+#include "pmukit/tools/profile/symbols/loops.hpp"
+
+#include <Zydis/Zydis.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "pmukit/pebs/shared_library.hpp"
+
+namespace pmukit {
+namespace {
+
+struct Zydis {
+  SharedLibrary library{PMUKIT_ZYDIS_SONAME, "finding loops"};
+  PMUKIT_IMPORT(ZydisDecoderInit);
+  PMUKIT_IMPORT(ZydisDecoderDecodeInstruction);
+};
+
+/// An instruction after which control may not go on to the next.
+struct Branch {
+  std::uint32_t end = 0;
+  std::optional<std::uint32_t> target;  ///< Only if it is inside the function.
+  bool falls_through = false;
+  bool indirect = false;
+};
+
+std::vector<Branch> find_branches(std::string_view code, int bits) {
+  static const Zydis zydis;
+  ZydisDecoder decoder;
+  zydis.ZydisDecoderInit(&decoder, bits == 64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
+                         bits == 64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+  std::vector<Branch> branches;
+  for (std::uint32_t at = 0; at < code.size();) {
+    ZydisDecodedInstruction instruction;
+    const ZyanStatus status =
+        zydis.ZydisDecoderDecodeInstruction(&decoder, nullptr, code.data() + at, code.size() - at, &instruction);
+    at += ZYAN_SUCCESS(status) ? instruction.length : 1;
+    if (!ZYAN_SUCCESS(status)) continue;
+    const ZydisInstructionCategory category = instruction.meta.category;
+    if (category == ZYDIS_CATEGORY_RET || instruction.mnemonic == ZYDIS_MNEMONIC_UD2) branches.push_back({at});
+    if (category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR) continue;
+    Branch& branch = branches.emplace_back(Branch{at});
+    branch.falls_through = category == ZYDIS_CATEGORY_COND_BR;
+    branch.indirect = instruction.raw.imm[0].is_relative == 0;
+    const std::uint64_t target = at + instruction.raw.imm[0].value.u;
+    if (!branch.indirect && target < code.size()) branch.target = target;
+  }
+  return branches;
+}
+
+/// Whether control can come from `from` to the branch `last` without leaving the code between them. Compilers also
+/// jump backward from rare paths that they have moved to the end of a function, and those close no loop.
+bool closes_loop(const std::vector<Branch>& branches, std::uint32_t from, std::size_t last) {
+  const auto branch_after = [&](std::uint32_t offset) -> std::size_t {
+    return std::partition_point(branches.begin(), branches.end(), [&](const Branch& b) { return b.end <= offset; }) -
+           branches.begin();
+  };
+  const std::size_t first = branch_after(from);
+  std::vector<bool> seen(last - first + 1);
+  for (std::vector<std::size_t> open{first}; !open.empty();) {
+    const std::size_t index = open.back();
+    open.pop_back();
+    if (index < first || index > last || seen[index - first]) continue;
+    seen[index - first] = true;
+    const Branch& branch = branches[index];
+    if (index == last || branch.indirect) return true;  // A switch may go anywhere.
+    if (branch.falls_through) open.push_back(index + 1);
+    if (branch.target) open.push_back(branch_after(*branch.target));
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<Loop> find_loops(std::string_view code, int bits) {
+  const std::vector<Branch> branches = find_branches(code.substr(0, INT32_MAX), bits);
+  std::map<std::uint32_t, std::uint32_t> ends;
+  for (std::size_t index = branches.size(); index-- > 0;) {
+    const std::uint32_t target = branches[index].target.value_or(UINT32_MAX);
+    if (target < branches[index].end && !ends.contains(target) && closes_loop(branches, target, index)) {
+      ends[target] = branches[index].end;
+    }
+  }
+  std::vector<Loop> loops;
+  loops.reserve(ends.size());
+  for (const auto& [begin, end] : ends) loops.push_back({begin, end});
+  std::stable_sort(loops.begin(), loops.end(), [](Loop a, Loop b) { return a.end - a.begin < b.end - b.begin; });
+  return loops;
+}
+
+}  // namespace pmukit

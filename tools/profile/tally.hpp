@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmukit/pebs/perf_data/records.hpp"
+#include "pmukit/tools/profile/arena.hpp"
+#include "pmukit/tools/profile/distribution.hpp"
+
+namespace pmukit {
+
+/// An event and the values of a report's keys, packed.
+using RowKey = std::array<std::uint64_t, 4>;
+
+/// One thread's sums by key. Its memory follows the rows, not the samples.
+class alignas(64) Tally {
+ public:
+  struct Row {
+    RowKey key;
+    std::uint64_t samples, period, weight;
+    std::uint64_t threads;  ///< A bit for each of the first 64.
+    std::uint32_t hitm, stores;
+    std::uint32_t latencies;  ///< Its last block, or its histogram.
+    std::uint32_t listed;     ///< The latencies in its blocks.
+  };
+
+  struct Settings {
+    bool latencies = false;
+    /// Once latencies take more, they are all dropped.
+    std::size_t latency_bytes = SIZE_MAX;
+    /// Whether samples of keys that have no row yet are ignored.
+    bool closed = false;
+  };
+
+  explicit Tally(const Settings& settings);
+
+  /// `threads` numbers each sample's thread from 0, or is empty.
+  void add(std::span<const RowKey> keys, std::span<const Sample> samples, std::span<const std::uint32_t> threads);
+  void add_empty(const RowKey& key);
+  void absorb(const Tally& other);
+
+  [[nodiscard]] std::uint32_t size() const { return rows_.size(); }
+  [[nodiscard]] const Row& row(std::uint32_t index) const { return rows_[index]; }
+  [[nodiscard]] std::optional<std::uint32_t> find(const RowKey& key) const;
+  [[nodiscard]] bool has_latencies() const { return settings_.latencies; }
+  [[nodiscard]] Distribution latencies(std::uint32_t index) const;
+  /// The distinct threads of some rows together.
+  [[nodiscard]] std::size_t threads(std::span<const std::uint32_t> indexes) const;
+
+ private:
+  // A row lists its latencies until a histogram is about as small. Long ones are rare, and are counted apart.
+  static constexpr std::uint32_t short_latencies = 1024;
+  static constexpr std::uint32_t block_latencies = 6;
+  static constexpr std::uint32_t most_listed = 384;
+  static constexpr std::uint32_t in_histogram = UINT32_MAX;
+  struct Block {
+    std::uint32_t previous;
+    std::array<std::uint16_t, block_latencies> values;
+  };
+  using Histogram = std::array<std::uint32_t, short_latencies>;
+  struct Slot {
+    std::uint32_t hash;
+    std::uint32_t row_after;  ///< One past its row; 0 if it is free.
+  };
+  using Counts = std::map<std::pair<std::uint32_t, std::uint64_t>, std::uint64_t>;  ///< By row and value.
+
+  [[nodiscard]] static std::uint32_t hash_of(const RowKey& key);
+  [[nodiscard]] Slot& slot_of(const RowKey& key, std::uint32_t hash) const;
+  std::uint32_t find_or_add(const RowKey& key, std::uint32_t hash);
+  void resize(std::size_t slots);
+  void prefetch(std::size_t next) const;
+  void add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
+  void add_rare_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
+  template <typename Visit>
+  void visit_short(const Row& row, Visit visit) const;
+  void drop_latencies();
+
+  Settings settings_;
+  Arena<Row, 17> rows_;
+  std::shared_ptr<void> slot_pages_;
+  std::span<Slot> slots_;
+  std::vector<std::uint32_t> hashes_;
+  Arena<Block, 17> blocks_;
+  Arena<Histogram, 9> histograms_;
+  Counts long_latencies_;
+  Counts later_threads_;
+};
+
+}  // namespace pmukit
