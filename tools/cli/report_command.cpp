@@ -25,7 +25,7 @@ Options report_options() {
          output_options();
 }
 
-Selection selection_of(const Arguments& arguments) {
+SampleChoice choice_of(const Arguments& arguments) {
   return {arguments.all("event"), arguments.all("where"), arguments.number("min-latency", 0, 0, UINT64_MAX),
           arguments.text("time")};
 }
@@ -36,7 +36,7 @@ int list_samples(const Arguments& arguments, Output& output) {
   }
   Profiles profiles(arguments.operands, arguments.all("binaries"));
   write_samples(profiles, arguments.has("by") ? arguments.all("by") : std::vector<std::string>{"function,dso"},
-                selection_of(arguments), [&](std::string_view bytes) { output.write(bytes); });
+                choice_of(arguments), [&](std::string_view bytes) { output.write(bytes); });
   output.commit();
   for (const std::string& text : profiles.notes()) note(text);
   return 0;
@@ -47,7 +47,7 @@ int run_report(const Arguments& arguments) {
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
   const bool for_people = output.format() == Format::table;
-  ReportOptions options{.selection = selection_of(arguments)};
+  ReportOptions options{.choice = choice_of(arguments)};
   if (arguments.has("by")) options.by = arguments.all("by");
   options.top = arguments.number("top", options.top, 0, UINT32_MAX);
   options.sort = arguments.text("sort", options.sort);

@@ -4,7 +4,7 @@
 #include "pmukit/tools/profile/keys.hpp"
 
 namespace pmukit {
-namespace {
+namespace key_cache {
 
 constexpr int page_bits = 12;
 constexpr std::size_t cached_ranges = 512;
@@ -64,7 +64,9 @@ DataRange find_data(const Profile& profile, Vocabulary& vocabulary, const Sample
   return range;
 }
 
-}  // namespace
+}  // namespace key_cache
+
+using namespace key_cache;
 
 struct KeyReader::Caches {
   std::vector<Profile::CodeRange> code;

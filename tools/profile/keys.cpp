@@ -132,7 +132,7 @@ Label Vocabulary::loop_label(Binary& binary, std::uint64_t address) {
   const std::string name = function_name(binary, address);
   if (const Symbol* function = binary.function(address)) {
     const std::uint64_t start = binary.start_of(*function);
-    for (const Loop& loop : binary.loops(*function)) {
+    for (const CodeLoop& loop : binary.loops(*function)) {
       if (address - start < loop.begin || address - start >= loop.end) continue;
       // The closing branch has the line of the `for` or `while`.
       const SourceLine source = binary.line(start + loop.end - 1);

@@ -59,7 +59,7 @@ struct alignas(64) Reduction::Worker {
   Worker(Reduction& owner, const Profile& profile, WordMap<std::uint32_t>& all_threads)
       : owner(owner),
         first_event(profile.first_event()),
-        filter(owner.options_.selection, profile, owner.vocabulary_),
+        filter(owner.options_.choice, profile, owner.vocabulary_),
         all_threads(all_threads) {
     for (const Key& key : owner.keys_) readers.emplace_back(key, profile, owner.vocabulary_);
   }
@@ -109,12 +109,12 @@ Reduction::Reduction(Profiles& profiles, ReportOptions options)
   parse_order(options_.sort);
   place_keys();
   bool weighted = false;
-  for (const std::size_t index : options_.selection.chosen_events(profiles)) {
+  for (const std::size_t index : options_.choice.chosen_events(profiles)) {
     const Profiles::Event& event = profiles.events()[index];
     events_.push_back({index, event.name, event.recorded});
     weighted = weighted || event.recorded->weighted();
   }
-  if (options_.selection.min_latency != 0 && !weighted) bad_input("--min-latency needs samples with latencies");
+  if (options_.choice.min_latency != 0 && !weighted) bad_input("--min-latency needs samples with latencies");
   const bool latencies = weighted && options_.percentiles;
   tally_ = count({latencies, options_.top == 0 ? SIZE_MAX : latency_budget_bytes}, {});
   total_events();

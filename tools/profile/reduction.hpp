@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pmukit/tools/profile/distribution.hpp"
-#include "pmukit/tools/profile/selection.hpp"
+#include "pmukit/tools/profile/sample_choice.hpp"
 #include "pmukit/tools/profile/tally.hpp"
 
 namespace pmukit {
@@ -15,7 +15,7 @@ struct ReportOptions {
   std::vector<std::string> by{"function"};
   std::size_t top = 30;        ///< 0 for all rows.
   std::string sort = "share";  ///< Or "samples", "period", "weight", "mean", "hitm", "key".
-  Selection selection;
+  SampleChoice choice;
   bool percentiles = true;
 };
 

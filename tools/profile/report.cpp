@@ -232,7 +232,7 @@ Result frame_of(const Reduction& reduction) {
   result.simulated = profiles.simulated();
   result.facts.emplace_back("by", Value::list_of(reduction.options().by));
   result.facts.emplace_back("distinct_keys", reduction.distinct_rows());
-  if (reduction.options().selection.narrows_events())
+  if (reduction.options().choice.narrows_samples())
     result.heading.emplace_back("Totals and shares are of the chosen samples.");
   return result;
 }
@@ -241,8 +241,8 @@ void conclude(const Reduction& reduction, const ReportTables& tables, Result& re
   if (reduction.counts_threads()) result.tables.push_back(tables.contended());
   result.notes = reduction.profiles().notes();
   if (reduction.distinct_rows() == 0) {
-    result.notes.emplace_back(reduction.options().selection.narrows_events() ? "no sample passes the filters"
-                                                                             : "there are no samples");
+    result.notes.emplace_back(reduction.options().choice.narrows_samples() ? "no sample passes the filters"
+                                                                           : "there are no samples");
   }
 }
 

@@ -85,12 +85,12 @@ std::string csv_cell(std::string_view before, std::string_view text) {
 /// One thread's way from samples to lines.
 class alignas(64) SampleFormatter {
  public:
-  SampleFormatter(const TextColumns& columns, const Selection& selection, const Profile& profile,
+  SampleFormatter(const TextColumns& columns, const SampleChoice& choice, const Profile& profile,
                   Vocabulary& vocabulary)
       : columns_(columns),
         events_(profile.file().header().events),
         vocabulary_(vocabulary),
-        filter_(selection, profile, vocabulary) {
+        filter_(choice, profile, vocabulary) {
     for (std::size_t event = 0; event < events_.size(); ++event) {
       names_.push_back(csv_cell("", vocabulary.profiles().events()[profile.first_event() + event].name));
     }
@@ -228,11 +228,11 @@ void write_in_order(const PerfFile& file, std::deque<SampleFormatter>& formatter
 
 }  // namespace
 
-void write_samples(Profiles& profiles, const std::vector<std::string>& by, const Selection& selection,
+void write_samples(Profiles& profiles, const std::vector<std::string>& by, const SampleChoice& choice,
                    const std::function<void(std::string_view bytes)>& sink) {
   using Kind = Key::Kind;
   TextColumns columns{.simulated = profiles.simulated()};
-  for (const std::size_t event : selection.chosen_events(profiles)) {
+  for (const std::size_t event : choice.chosen_events(profiles)) {
     columns.fields |= profiles.events()[event].recorded->attr.sample_type;
   }
   if (columns.has(PERF_SAMPLE_PHYS_ADDR)) columns.keys.push_back({Kind::node});
@@ -244,7 +244,7 @@ void write_samples(Profiles& profiles, const std::vector<std::string>& by, const
   Vocabulary vocabulary(profiles);
   for (const Profile& profile : profiles.files()) {
     std::deque<SampleFormatter> formatters;
-    while (formatters.size() < worker_count()) formatters.emplace_back(columns, selection, profile, vocabulary);
+    while (formatters.size() < worker_count()) formatters.emplace_back(columns, choice, profile, vocabulary);
     if (&profile == &profiles.files().front()) sink(columns.header());
     write_in_order(profile.file(), formatters, sink);
   }

@@ -165,7 +165,7 @@ Inlining Binary::inlining(std::uint64_t address) {
   return debug_info() != nullptr ? debug_info_->inlining(address) : Inlining{};
 }
 
-const std::vector<Loop>& Binary::loops(const Symbol& function) {
+const std::vector<CodeLoop>& Binary::loops(const Symbol& function) {
   const auto [entry, added] = loops_.try_emplace(&function);
   if (!added) return entry->second;
   if (file() != nullptr && file_->x86_bits() != 0) {

@@ -47,7 +47,7 @@ class Binary {
   [[nodiscard]] const Symbol* object(std::uint64_t address);
   [[nodiscard]] SourceLine line(std::uint64_t address);
   [[nodiscard]] Inlining inlining(std::uint64_t address);
-  [[nodiscard]] const std::vector<Loop>& loops(const Symbol& function);
+  [[nodiscard]] const std::vector<CodeLoop>& loops(const Symbol& function);
   /// The start of a function that function() gave, among the addresses that it takes.
   [[nodiscard]] std::uint64_t start_of(const Symbol& function) const { return function.address - shift_; }
 
@@ -72,7 +72,7 @@ class Binary {
   const SymbolTable* functions_ = &own_functions_;
   SymbolTable objects_;
   std::uint64_t shift_ = 0;  ///< How far the kernel has moved since the recording.
-  std::unordered_map<const Symbol*, std::vector<Loop>> loops_;
+  std::unordered_map<const Symbol*, std::vector<CodeLoop>> loops_;
 };
 
 using BinaryId = std::uint16_t;

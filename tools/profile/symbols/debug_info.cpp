@@ -11,7 +11,7 @@
 #include "pmukit/pebs/shared_library.hpp"
 
 namespace pmukit {
-namespace {
+namespace dwarf {
 
 // Only the plain DWARF calls: libdwfl would also ask debuginfod servers for files.
 struct LibDw {
@@ -123,7 +123,9 @@ std::string_view function_name(Dwarf_Die& die) {
   return {};
 }
 
-}  // namespace
+}  // namespace dwarf
+
+using namespace dwarf;
 
 struct DebugInfo::State {
   Dwarf* dwarf = nullptr;

@@ -73,7 +73,7 @@ bool closes_loop(const std::vector<Branch>& branches, std::uint32_t from, std::s
 
 }  // namespace
 
-std::vector<Loop> find_loops(std::string_view code, int bits) {
+std::vector<CodeLoop> find_loops(std::string_view code, int bits) {
   const std::vector<Branch> branches = find_branches(code.substr(0, INT32_MAX), bits);
   std::map<std::uint32_t, std::uint32_t> ends;
   for (std::size_t index = branches.size(); index-- > 0;) {
@@ -82,10 +82,11 @@ std::vector<Loop> find_loops(std::string_view code, int bits) {
       ends[target] = branches[index].end;
     }
   }
-  std::vector<Loop> loops;
+  std::vector<CodeLoop> loops;
   loops.reserve(ends.size());
   for (const auto& [begin, end] : ends) loops.push_back({begin, end});
-  std::stable_sort(loops.begin(), loops.end(), [](Loop a, Loop b) { return a.end - a.begin < b.end - b.begin; });
+  std::stable_sort(loops.begin(), loops.end(),
+                   [](CodeLoop a, CodeLoop b) { return a.end - a.begin < b.end - b.begin; });
   return loops;
 }
 

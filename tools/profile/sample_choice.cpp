@@ -1,4 +1,4 @@
-#include "pmukit/tools/profile/selection.hpp"
+#include "pmukit/tools/profile/sample_choice.hpp"
 
 #include <fnmatch.h>
 
@@ -43,7 +43,7 @@ bool label_matches(const Key& key, std::uint64_t value, const Label& label, cons
 
 }  // namespace
 
-std::vector<std::size_t> Selection::chosen_events(const Profiles& profiles) const {
+std::vector<std::size_t> SampleChoice::chosen_events(const Profiles& profiles) const {
   std::vector<std::size_t> chosen;
   std::vector<std::string> names;
   for (const Profiles::Event& event : profiles.events()) names.push_back(event.name);
@@ -61,16 +61,16 @@ std::vector<std::size_t> Selection::chosen_events(const Profiles& profiles) cons
   return chosen;
 }
 
-SampleFilter::SampleFilter(const Selection& selection, const Profile& profile, Vocabulary& vocabulary)
+SampleFilter::SampleFilter(const SampleChoice& choice, const Profile& profile, Vocabulary& vocabulary)
     : vocabulary_(vocabulary),
       events_(profile.file().header().events.size()),
-      plain_(selection.events.empty() && selection.min_latency == 0 && selection.time.empty()),
-      min_latency_(selection.min_latency) {
-  for (const std::size_t event : selection.chosen_events(vocabulary.profiles())) {
+      plain_(choice.events.empty() && choice.min_latency == 0 && choice.time.empty()),
+      min_latency_(choice.min_latency) {
+  for (const std::size_t event : choice.chosen_events(vocabulary.profiles())) {
     if (vocabulary.profiles().events()[event].profile == &profile) events_[event - profile.first_event()] = true;
   }
-  for (const std::string& text : selection.where) add_condition(text, profile);
-  if (!selection.time.empty()) set_time(selection.time, profile.file());
+  for (const std::string& text : choice.where) add_condition(text, profile);
+  if (!choice.time.empty()) set_time(choice.time, profile.file());
 }
 
 void SampleFilter::add_condition(std::string_view text, const Profile& profile) {

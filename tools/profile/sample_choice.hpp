@@ -9,22 +9,22 @@
 namespace pmukit {
 
 /// Which samples count. By default all do.
-struct Selection {
+struct SampleChoice {
   std::vector<std::string> events;  ///< Names or patterns.
   /// "KEY=PATTERN" or "KEY!=PATTERN". A sample must match one of the patterns of each key, and none after "!=".
   std::vector<std::string> where;
   std::uint64_t min_latency = 0;
   std::string time;  ///< "FROM..TO", in seconds since a file's first sample; either may be missing.
 
-  [[nodiscard]] bool narrows_events() const { return !where.empty() || min_latency != 0 || !time.empty(); }
+  [[nodiscard]] bool narrows_samples() const { return !where.empty() || min_latency != 0 || !time.empty(); }
   /// Indexes into Profiles::events(). A pattern that matches none is bad input.
   [[nodiscard]] std::vector<std::size_t> chosen_events(const Profiles& profiles) const;
 };
 
-/// One thread's use of a Selection on one file.
+/// One thread's use of a SampleChoice on one file.
 class SampleFilter {
  public:
-  SampleFilter(const Selection& selection, const Profile& profile, Vocabulary& vocabulary);
+  SampleFilter(const SampleChoice& choice, const Profile& profile, Vocabulary& vocabulary);
 
   /// Drops the samples that do not count.
   void apply(std::vector<Sample>& samples);
