@@ -1,5 +1,7 @@
 #include "pmukit/msr/diagnosis.hpp"
 
+#include <linux/perf_event.h>
+
 #include <cerrno>
 
 #include "pmukit/msr/linux_machine.hpp"
@@ -95,6 +97,16 @@ std::string access_cause(Machine& machine, MsrDriver driver, const Access& faile
 std::string diagnose_access(Machine& machine, MsrDriver driver, const Access& failed) {
   return fmt::format("cannot {} {}: {}", failed.write ? "write" : "read", describe_register(failed.reg, failed.comment),
                      access_cause(machine, driver, failed));
+}
+
+int try_perf(Machine& machine, CpuId cpu, bool kernel_mode) {
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = PERF_ATTR_SIZE_VER5, .config = PERF_COUNT_SW_DUMMY};
+  attr.disabled = 1;
+  attr.exclude_kernel = !kernel_mode;
+  const int descriptor = machine.perf_open(attr, cpu < 0 ? 0 : -1, cpu, -1);
+  if (descriptor < 0) return -descriptor;
+  machine.perf_close(descriptor);
+  return 0;
 }
 
 std::string perf_cause(Machine& machine, int error, CpuId cpu) {

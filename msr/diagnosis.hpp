@@ -17,6 +17,8 @@ namespace pmukit {
 [[nodiscard]] std::string access_cause(Machine& machine, MsrDriver driver, const Access& failed);
 /// What was tried, then access_cause().
 [[nodiscard]] std::string diagnose_access(Machine& machine, MsrDriver driver, const Access& failed);
+/// Whether we may open a perf event of our own process, or of a whole CPU: 0 or an errno value.
+[[nodiscard]] int try_perf(Machine& machine, CpuId cpu, bool kernel_mode);
 /// Why perf_event_open gave `error` for an event on `cpu` (-1: of a process), and on a second line what to do.
 [[nodiscard]] std::string perf_cause(Machine& machine, int error, CpuId cpu);
 

@@ -15,6 +15,7 @@
 #include <numeric>
 
 #include "pmukit/msr/affinity.hpp"
+#include "pmukit/msr/attributes.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -108,12 +109,14 @@ class LinuxMachine final : public Machine {
   }
 
   std::optional<std::string> read_file(const std::string& path) override {
+    if (is_attribute(path)) return read_attribute(below_root(path));
     const auto text = try_read_file(below_root(path));
     // msr-safe's version ends in NUL.
     return text ? std::optional<std::string>(trim(text->c_str())) : std::nullopt;
   }
 
   int write_file(const std::string& path, const std::string& text) override {
+    if (is_attribute(path)) return write_attribute(below_root(path), text);
     const Descriptor file(open(below_root(path).c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     return file ? write_all(file.get(), text + "\n") : errno;
   }
@@ -178,7 +181,8 @@ class LinuxMachine final : public Machine {
   };
 
   [[nodiscard]] std::string below_root(const std::string& path) const {
-    const bool of_the_process = path.starts_with("/proc/") && !path.starts_with("/proc/sys/");
+    const bool of_the_process =
+        path.starts_with("/proc/") && !path.starts_with("/proc/sys/") && !path.starts_with("/proc/irq");
     return of_the_process ? path : root_ + path;
   }
 

@@ -49,7 +49,12 @@ struct RegisterFamily {
   std::uint32_t stride = 1;
 
   [[nodiscard]] NamedRegister member(std::uint32_t n) const {
-    return {std::string(name) + (count > 1 ? std::to_string(n) : ""), first + n * stride, fields, writable, scope};
+    // Counters have one field, the count; the writable twins of the status register are commands.
+    const Kind kind = fields[0].name == "count"                    ? Kind::counter
+                      : writable && fields.data() == status_fields ? Kind::command
+                                                                   : Kind::state;
+    return {
+        std::string(name) + (count > 1 ? std::to_string(n) : ""), first + n * stride, fields, writable, scope, kind};
   }
 };
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "pmukit/msr/field.hpp"
-#include "pmukit/msr/register.hpp"
+#include "pmukit/msr/plan.hpp"
 
 namespace pmukit {
 
@@ -18,6 +18,7 @@ struct NamedRegister {
   std::span<const Field> fields;  ///< The bits that some generation defines; any other is reserved.
   bool writable = true;
   Scope scope = Scope::thread;
+  Kind kind = Kind::state;
 };
 
 [[nodiscard]] std::optional<NamedRegister> find_register(std::uint32_t address);

@@ -132,6 +132,11 @@ void Session::admit(std::span<const Plan* const> plans) {
   }
 }
 
+std::optional<std::uint64_t> Session::old_value(const Register& reg) const {
+  const SavedRegister& saved = changes_.registers.at(index_of_.at(reg));
+  return saved.control.kind != Kind::command ? std::optional(saved.old) : std::nullopt;
+}
+
 void Session::apply(const Setting& setting) {
   const auto same = [&](const SavedSetting& saved) { return saved.setting.path == setting.path; };
   if (setting.value && std::any_of(changes_.settings.begin(), changes_.settings.end(), same)) return;

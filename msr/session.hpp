@@ -33,6 +33,8 @@ class Session {
   /// Locks all that the plans use, makes their settings, checks their requirements and saves their registers.
   void admit(std::span<const Plan* const> plans);
   void admit(const Plan& plan);
+  /// What an admitted register held before; nothing for a command.
+  [[nodiscard]] std::optional<std::uint64_t> old_value(const Register& reg) const;
 
   /// Makes writes of admitted plans, in order. The accesses returned tell errors and times.
   std::vector<Access> write(std::span<const Write> writes);
@@ -49,6 +51,8 @@ class Session {
 
   /// Restores and unlocks. False if something could not be put back. The session can then be used afresh.
   bool finish();
+  /// Whether it holds anything: between the first admit() that does, and finish().
+  [[nodiscard]] bool is_open() const { return changes_.pid != 0; }
   /// Unlocks, and leaves the changes in place on purpose.
   void keep_changes();
 

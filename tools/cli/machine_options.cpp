@@ -20,6 +20,7 @@ Options measure_options() {
                  {"workload", "NAME[:SIZE]", "measure a built-in workload, such as chase:64M, stream:1G or mixed"},
                  {"duration", "SECONDS", "measure for this long"},
                  {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
+                 {"isolate", "MODES", "single-thread, one-core, no-prefetch; undone at the end"},
                  {"keep-watchdog", nullptr, "work around the NMI watchdog instead of pausing it"},
                  {"as-root", nullptr, "under sudo, run the command as root"},
                  {"seed", "N", "for random orders and the simulator"}} +
@@ -68,6 +69,7 @@ MeasureOptions measure_options_from(const Arguments& arguments, const Output& ou
                          .subject = {.command = arguments.command, .workload = arguments.text("workload")},
                          .access = parse_route(arguments.text("access", "auto")),
                          .keep_watchdog = arguments.has("keep-watchdog"),
+                         .isolate = arguments.text("isolate"),
                          .command_line = arguments.typed};
   if (const auto seconds = arguments.real("duration", 0, a_year))
     options.subject.duration = static_cast<Nanoseconds>(*seconds * second);

@@ -109,7 +109,7 @@ Attempt::Attempt(Host& host, const MeasureOptions& options, Placement placement,
       route_(route),
       last_resort_(last_resort),
       session_(host.bus()),
-      core_tracks_(host, session_, options.keep_watchdog) {
+      core_tracks_(host, session_, options.keep_watchdog, placement_.isolation.offline) {
   host.bus().use(route == Route::msr_safe ? MsrDriver::msr_safe : MsrDriver::msr);
 }
 
@@ -150,7 +150,27 @@ void Attempt::admit(std::span<const Track> tracks) {
     for (const Plan& plan : track) plans.push_back(&plan);
   }
   step_aside();
+  if (isolation_ || !placement_.isolation.modes.any()) return session_.admit(plans);
+  // CPUs go offline before any register is saved, and come back after all are restored.
+  plans.insert(plans.begin(), &isolation_.emplace(plan_isolation(host_, placement_.isolation)));
+  note(placement_.isolation.describe(host_.topology()));
   session_.admit(plans);
+  session_.write_or_refuse(isolation_->set_up);
+  for (const std::string& fault : isolation_faults()) refuse("cannot isolate: {}", fault);
+  for (const Write& write : isolation_->set_up) prefetch_control_ = prefetch_control_.value_or(0) | write.value;
+}
+
+std::vector<std::string> Attempt::isolation_faults() {
+  std::vector<std::string> faults;
+  if (!isolation_ || !session_.is_open()) return faults;
+  for (const Write& write : isolation_->set_up) {
+    for (const auto& mismatch : session_.verify({&write.control.reg, 1})) faults.push_back(mismatch.message);
+  }
+  for (const Setting& setting : isolation_->settings) {
+    if (setting.value && host_.bus().read_setting(setting.path) != setting.value)
+      faults.push_back(fmt::format("{} is not {}", setting.path, *setting.value));
+  }
+  return faults;
 }
 
 void Attempt::step_aside() {
@@ -159,6 +179,8 @@ void Attempt::step_aside() {
   std::vector<CpuId> elsewhere;
   std::set_difference(allowed.begin(), allowed.end(), placement_.counted.begin(), placement_.counted.end(),
                       std::back_inserter(elsewhere));
+  const std::vector<CpuId>& going = placement_.isolation.offline;
+  std::erase_if(elsewhere, [&](CpuId cpu) { return std::binary_search(going.begin(), going.end(), cpu); });
   if (!elsewhere.empty()) set_affinity(elsewhere);
 }
 
@@ -188,6 +210,10 @@ std::vector<std::string> Attempt::abandon() {
 }
 
 void Attempt::finish(Result& result) {
+  for (const std::string& fault : isolation_faults()) {
+    note("the isolation did not last: " + fault);
+    result.invalid = true;
+  }
   if (!session_.finish()) result.invalid = true;
   const std::vector<std::string> session_notes = session_.take_notes();
   result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
@@ -197,6 +223,8 @@ void Attempt::finish(Result& result) {
                                       : prefetch_control_ == 0U ? "on"
                                                                 : "0x1a4=" + hex(*prefetch_control_));
   machine.emplace_back("access", route_name());
+  machine.emplace_back("isolate", options_.isolate);
+  machine.emplace_back("offline", Value::list_of(placement_.isolation.offline));
   result.facts.insert(result.facts.begin(), {{"machine", machine},
                                              {"command_line", Value::list_of(options_.command_line)},
                                              {"counted", placement_.is_process() ? "process" : "cpus"},

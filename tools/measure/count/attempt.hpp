@@ -29,7 +29,7 @@ class Attempt {
   /// Only reads. The plans' event numbers index `selection.counted`, whose names may gain ":u".
   [[nodiscard]] std::vector<Track> plan(Selection& selection) { return plan(selection, placement_); }
   [[nodiscard]] std::vector<Track> plan(Selection& selection, const Placement& placement);
-  /// Locks and saves all that the tracks use, and moves this thread off the measured CPUs if it can.
+  /// Locks and saves all that the tracks use, isolates, and moves this thread off the measured CPUs.
   void admit(std::span<const Track> tracks);
   [[nodiscard]] std::unique_ptr<Subject> launch() const;
   /// Says that the subject is about to run, after which no other route is tried.
@@ -47,6 +47,7 @@ class Attempt {
 
  private:
   void step_aside();
+  [[nodiscard]] std::vector<std::string> isolation_faults();
 
   Host& host_;
   const MeasureOptions& options_;
@@ -57,6 +58,7 @@ class Attempt {
   bool cores_through_perf_ = false;
   std::optional<std::uint64_t> prefetch_control_;
   std::optional<AffinityGuard> affinity_;
+  std::optional<Plan> isolation_;
   Session session_;
   CoreTracks core_tracks_;
   std::vector<std::string> notes_;

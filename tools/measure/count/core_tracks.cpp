@@ -170,7 +170,9 @@ Plan CoreTracks::remedies_for(const Core& core, const Pass& pass) {
   for (const Remedy& remedy : core.pmu.remedies) {
     if (!needs_remedy(remedy, pass)) continue;
     std::vector<CpuId> cpus;
-    for (const Cpu& cpu : host_.topology().cpus) cpus.push_back(cpu.id);
+    for (const Cpu& cpu : host_.topology().cpus) {
+      if (!std::binary_search(going_offline_.begin(), going_offline_.end(), cpu.id)) cpus.push_back(cpu.id);
+    }
     if (!pci_functions_) pci_functions_ = intel_pci_functions(host_.machine());
     plan.append(plan_remedy(remedy, cpus, *pci_functions_));
   }

@@ -21,8 +21,8 @@ void expect_pmu(Host& host, const Core& core);
 /// Plans core events around whoever else is counting. Each CPU is probed once, before anything is written to it.
 class CoreTracks {
  public:
-  CoreTracks(Host& host, Session& session, bool keep_watchdog)
-      : host_(host), session_(session), keep_watchdog_(keep_watchdog) {}
+  CoreTracks(Host& host, Session& session, bool keep_watchdog, std::span<const CpuId> going_offline)
+      : host_(host), session_(session), keep_watchdog_(keep_watchdog), going_offline_(going_offline) {}
 
   /// The plans' event numbers index `events`.
   [[nodiscard]] Track through_registers(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events,
@@ -54,6 +54,7 @@ class CoreTracks {
   Host& host_;
   Session& session_;
   bool keep_watchdog_;
+  std::span<const CpuId> going_offline_;
   std::optional<Watchdog> watchdog_;
   std::map<CpuId, Probed> probed_;
   std::optional<std::vector<PciFunction>> pci_functions_;

@@ -11,19 +11,25 @@ namespace {
 
 constexpr std::string_view route_names[] = {"auto", "msr", "msr-safe", "perf"};
 
-/// Not CPU 0 nor its sibling, which serve most interrupts, if there is another core of the same type.
-CpuId cpu_for_workload(Host& host) {
-  const Topology& topology = host.topology();
-  std::vector<const Cpu*> candidates;
+/// The CPUs of the fastest type of core that we can run on.
+std::vector<CpuId> candidate_cpus(Host& host) {
   const std::vector<CpuId> runnable = host.machine().runnable_cpus();
-  for (const Cpu& cpu : topology.cpus) {
-    if (std::binary_search(runnable.begin(), runnable.end(), cpu.id)) candidates.push_back(&cpu);
+  std::vector<CpuId> candidates;
+  for (const Cpu& cpu : host.topology().cpus) {
+    const bool same_type = candidates.empty() || cpu.type == host.topology().cpu(candidates[0]).type;
+    if (same_type && std::binary_search(runnable.begin(), runnable.end(), cpu.id)) candidates.push_back(cpu.id);
   }
-  if (candidates.empty()) refuse("none of this machine's CPUs is in our cpuset, so a workload cannot run");
-  for (const Cpu* cpu : candidates) {
-    if (cpu->type == candidates[0]->type && cpu->core != topology.cpus[0].core) return cpu->id;
+  if (candidates.empty()) refuse("none of this machine's CPUs is in our cpuset, so nothing can run on one");
+  return candidates;
+}
+
+/// Not CPU 0 nor its sibling, which serve most interrupts, if there is another core.
+CpuId cpu_for_workload(Host& host) {
+  const std::vector<CpuId> candidates = candidate_cpus(host);
+  for (const CpuId cpu : candidates) {
+    if (host.topology().cpu(cpu).core != host.topology().cpus[0].core) return cpu;
   }
-  return candidates.back()->id;
+  return candidates.back();
 }
 
 }  // namespace
@@ -37,8 +43,11 @@ std::string_view to_string(Route route) { return route_names[static_cast<int>(ro
 Placement place(Host& host, const MeasureOptions& options) {
   const SubjectSpec& subject = options.subject;
   Placement placement;
-  if (!options.cpus.empty()) {
-    placement.counted = parse_cpu_list(options.cpus, host.topology());
+  const IsolationModes modes = parse_isolation(options.isolate);
+  if (!options.cpus.empty() || modes.any()) {
+    placement.counted = options.cpus.empty() ? std::vector{cpu_to_isolate(host, modes, candidate_cpus(host))}
+                                             : parse_cpu_list(options.cpus, host.topology());
+    placement.isolation = choose_isolation(host, modes, placement.counted);
     placement.whole_machine = false;
     if (subject.is_process()) placement.pinned = placement.counted;
   } else if (!subject.workload.empty()) {

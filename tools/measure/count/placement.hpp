@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pmukit/tools/measure/count/isolation.hpp"
 #include "pmukit/tools/measure/host.hpp"
 #include "pmukit/tools/measure/subject/subject.hpp"
 
@@ -20,6 +21,7 @@ struct MeasureOptions {
   SubjectSpec subject;
   Route access = Route::automatic;
   bool keep_watchdog = false;
+  std::string isolate;                    ///< --isolate, as typed.
   std::vector<std::string> command_line;  ///< Recorded with the results.
 };
 
@@ -29,10 +31,13 @@ struct Placement {
   std::vector<CpuId> counted;  ///< Empty if it is counted as a process.
   bool whole_machine = true;   ///< Whether boxes of all sockets count, or only those of `counted`.
 
+  Isolation isolation;
+
   [[nodiscard]] bool is_process() const { return counted.empty(); }
 };
 
 /// With -C, those CPUs. Without, a command as a process, a workload on a CPU of its own, and a duration on all.
+/// Isolation without -C chooses one CPU, as if -C had named it.
 [[nodiscard]] Placement place(Host& host, const MeasureOptions& options);
 /// The types of core on which something placed so may be counted.
 [[nodiscard]] std::vector<const Core*> cores_of(Host& host, const Placement& placement);

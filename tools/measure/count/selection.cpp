@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -33,18 +34,6 @@ std::vector<std::pair<Event, const Core*>> resolve_on(std::span<const Core* cons
   if (!lacking.empty())
     notes.push_back(fmt::format("{} is not counted on {}, which lacks it", text, join(lacking, ", ")));
   return found;
-}
-
-bool kernel_mode_is_forbidden(Host& host) {
-  Machine& machine = host.machine();
-  if (host.simulator() == nullptr &&
-      to_number(machine.read_file("/proc/sys/kernel/perf_event_paranoid").value_or("")) < 2U)
-    return false;
-  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = PERF_ATTR_SIZE_VER5, .config = PERF_COUNT_SW_DUMMY};
-  attr.disabled = 1;
-  const int descriptor = machine.perf_open(attr, 0, -1, -1);
-  if (descriptor >= 0) machine.perf_close(descriptor);
-  return descriptor == -EACCES;
 }
 
 void make_user_only(Event& event) {
@@ -113,7 +102,7 @@ Selection select_events(Host& host, std::span<const std::string> texts, const Pl
 }
 
 void restrict_to_allowed_modes(Host& host, Selection& selection) {
-  if (!kernel_mode_is_forbidden(host)) return;
+  if (try_perf(host.machine(), -1, true) != EACCES || try_perf(host.machine(), -1, false) != 0) return;
   for (Selection::Counted& one : selection.counted) make_user_only(one.event);
   for (Selection::Row& row : selection.rows) make_user_only(row.event);
 }
