@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/cluster/rank.hpp"
 
 namespace pmukit::cli {
 namespace {
@@ -20,7 +21,7 @@ Format chosen_format(const Arguments& arguments) {
 
 Options output_options() {
   return {{"format", "FORMAT", "table, csv or json; by default table, or what the name of FILE says"},
-          {"output,o", "FILE", "write the results to FILE"}};
+          {"output,o", "FILE", "write the results to FILE, in which %h is the host, %r the rank and %j the job"}};
 }
 
 void print(std::string_view text) {
@@ -35,7 +36,9 @@ void note(std::string_view text) {
 
 Output::Output(const Arguments& arguments)
     : format_(chosen_format(arguments)), writer_(format_, [this](std::string_view bytes) { write(bytes); }) {
-  if (arguments.text("output", "-") != "-") file_.emplace(arguments.text("output"));
+  if (arguments.text("output", "-") == "-") return;
+  path_ = expand_rank_pattern(arguments.text("output"));
+  file_.emplace(path_);
 }
 
 void Output::write(std::string_view bytes) {
@@ -53,7 +56,13 @@ void Output::stream(const Result& part) {
 }
 
 int Output::finish(const Result& result) {
-  writer_.finish(result);
+  if (const auto rank = launcher_rank()) {
+    Result ranked = result;
+    ranked.facts.emplace_back("rank", rank->describe());
+    writer_.finish(ranked);
+  } else {
+    writer_.finish(result);
+  }
   commit();
   for (const std::string& text : result.notes) note(text);
   return result.invalid ? static_cast<int>(Fault::invalid) : result.command_status;

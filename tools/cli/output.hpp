@@ -24,6 +24,8 @@ class Output {
   explicit Output(const Arguments& arguments);
 
   [[nodiscard]] Format format() const { return format_; }
+  /// The file, with %h, %r and %j filled in; empty for standard output.
+  [[nodiscard]] const std::string& path() const { return path_; }
   /// Whether standard output holds CSV or JSON, which a measured command must not write into.
   [[nodiscard]] bool owns_stdout() const { return format_ != Format::table && !file_; }
   /// Bytes that the caller has formatted itself; commit() ends them.
@@ -34,6 +36,7 @@ class Output {
   [[nodiscard]] int finish(const Result& result);
 
  private:
+  std::string path_;
   std::optional<OutputFile> file_;
   Format format_;
   ResultWriter writer_;

@@ -1,5 +1,5 @@
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/stat.hpp"
+#include "pmukit/tools/measure/api/stat_regions.hpp"
 
 namespace pmukit::cli {
 namespace {
@@ -10,7 +10,11 @@ Options stat_options() {
                  {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
                  {"method", "METHOD",
                   "for events that do not fit together: slice (the default) takes turns in one run and "
-                  "estimates; rerun runs once per pass and is exact"}} +
+                  "estimates; rerun runs once per pass and is exact"},
+                 {"regions", nullptr,
+                  "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
+                 {"as-process", nullptr,
+                  "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
          measure_options() + output_options();
 }
 
@@ -24,7 +28,8 @@ int run_stat(const Arguments& arguments) {
     request.interval = static_cast<Nanoseconds>(*interval * millisecond);
   request.on_interval = [&](const Result& part) { output.stream(part); };
   CommandHost host(arguments);
-  return host.finish(output, stat(*host, request));
+  const RankOptions rank{.as_process = arguments.has("as-process"), .output = output.path()};
+  return host.finish(output, (arguments.has("regions") ? stat_regions : stat_as_rank)(*host, request, rank));
 }
 
 const Registration stat_registration({"stat", "Count core, uncore, energy and software events", nullptr, true,

@@ -100,7 +100,10 @@ std::vector<Table> tables_by_scope(const Selection& selection, std::span<const R
 class Stat {
  public:
   Stat(Attempt& attempt, const StatRequest& request, Selection selection)
-      : attempt_(attempt), request_(request), selection_(std::move(selection)), tracks_(attempt.plan(selection_)) {}
+      : attempt_(attempt),
+        request_(request),
+        selection_(std::move(selection)),
+        tracks_(request.steps.plan(attempt, selection_)) {}
 
   Result run() && {
     for (int repeat = 0; repeat < request_.repeat && interruption().signal == 0; ++repeat) {
@@ -129,7 +132,7 @@ class Stat {
       if (request_.method == Method::rerun) options.only_pass = run;
       const auto subject = attempt_.launch();
       if (runs_ == 0) attempt_.admit(tracks_);
-      const Counts counts = count_run(attempt_, tracks_, *subject, options);
+      const Counts counts = request_.steps.count(attempt_, tracks_, *subject, options);
       counted.insert(counted.end(), counts.readings.begin(), counts.readings.end());
       ++runs_;
       elapsed_ += counts.elapsed;
@@ -268,7 +271,8 @@ Result stat(Host& host, const StatRequest& request) {
   }
   if (request.events.empty()) texts = {"cycles", "instructions"};
   Placement placement = place(host, request.where);
-  const Selection selection = select_events(host, texts, placement);
+  Selection selection = select_events(host, texts, placement);
+  request.steps.narrow(selection, placement);
   // With nothing to count on a core, a workload needs no CPU of its own, nor the right to watch one.
   if (request.where.cpus.empty() && !placement.pinned.empty() && !selection.has_core_events())
     placement.counted.clear();

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/count/selection.hpp"
+#include "pmukit/tools/measure/count/count.hpp"
 #include "pmukit/tools/measure/results/result.hpp"
 
 namespace pmukit {
@@ -20,6 +20,16 @@ enum class Method {
 
 inline constexpr int max_repeats = 100'000;
 
+/// The steps of stat() that ranks and regions take in their own way.
+struct StatSteps {
+  /// May take rows out. A metric that needs one of them is then null.
+  std::function<void(Selection&, const Placement&)> narrow = [](Selection&, const Placement&) {};
+  std::function<std::vector<Track>(Attempt&, Selection&)> plan = [](Attempt& attempt, Selection& selection) {
+    return attempt.plan(selection);
+  };
+  std::function<Counts(Attempt&, std::span<const Track>, Subject&, const CountOptions&)> count = count_run;
+};
+
 struct StatRequest {
   MeasureOptions where;
   std::vector<std::string> events;  ///< Each as one -e option gives it. None means cycles and instructions.
@@ -27,6 +37,7 @@ struct StatRequest {
   int repeat = 1;
   std::optional<Nanoseconds> interval;
   std::function<void(const Result&)> on_interval;  ///< Gets the table "intervals", with the rows of one interval.
+  StatSteps steps;
 };
 
 /// Tables: "readings" per CPU or box, "sockets" for boxes, "totals", "metrics", and "events" with the encodings.

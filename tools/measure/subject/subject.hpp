@@ -38,6 +38,7 @@ struct SubjectSpec {
   std::string workload;
   std::function<std::unique_ptr<Subject>(Host&, std::span<const CpuId>)> custom;
   std::optional<Nanoseconds> duration;
+  std::vector<std::pair<std::string, std::string>> environment;  ///< Variables to set for the command.
   bool as_root = false;           ///< Under sudo a command otherwise runs as the invoking user.
   bool output_to_stderr = false;  ///< Where the command's standard output goes.
 

@@ -1,0 +1,122 @@
+#include "pmukit/tools/measure/api/thread_counters.hpp"
+
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "pmukit/msr/diagnosis.hpp"
+#include "pmukit/msr/support/error.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::size_t control_page_bytes = 4096;
+constexpr std::uint64_t cap_user_rdpmc = 1 << 2;
+
+perf_event_attr thread_attr(const PerfEvent& event, bool leads) {
+  perf_event_attr attr{.type = event.type, .size = PERF_ATTR_SIZE_VER5, .config = event.config};
+  attr.config1 = event.config1;
+  attr.config2 = event.config2;
+  attr.disabled = attr.pinned = leads;
+  attr.exclude_user = !event.user;
+  attr.exclude_kernel = attr.exclude_hv = !event.kernel;
+  if (event.precise) {
+    attr.precise_ip = 2;
+    attr.sample_period = INT32_MAX;
+  }
+  return attr;
+}
+
+}  // namespace
+
+// The protocol of perf_event_open(2): the kernel changes `lock` whenever it moves the event.
+[[gnu::noinline]] bool read_mapped_counter(const volatile perf_event_mmap_page& page, std::uint64_t& count) {
+  for (;;) {
+    const std::uint32_t sequence = page.lock;
+    const std::uint32_t index = page.index;
+    if (index == 0 || (page.capabilities & cap_user_rdpmc) == 0) return false;
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+    // rdpmc does not wait for the instructions before it, nor hold back those after.
+    asm volatile("lfence; rdpmc; lfence" : "=a"(low), "=d"(high) : "c"(index - 1) : "memory");
+    const int unused_bits = (64 - page.pmc_width) & 63;
+    const std::int64_t value = static_cast<std::int64_t>((high << 32 | low) << unused_bits) >> unused_bits;
+    count = static_cast<std::uint64_t>(page.offset) + static_cast<std::uint64_t>(value);
+    if (page.lock == sequence) return true;
+  }
+}
+
+ThreadCounters::ThreadCounters(std::vector<Descriptor> events) : events_(std::move(events)) {
+  if (size() > max_thread_counters) bad_input("a thread can count at most {} events", max_thread_counters);
+  for (std::size_t i = 0; i < size(); ++i) {
+    void* page = mmap(nullptr, control_page_bytes, PROT_READ, MAP_SHARED, events_[i].get(), 0);
+    if (page != MAP_FAILED) pages_[i] = static_cast<perf_event_mmap_page*>(page);
+  }
+  // The page faults of a first read must not fall into a measurement.
+  ThreadCounts first{};
+  read_before(first);
+  read_after(first);
+}
+
+ThreadCounters::~ThreadCounters() {
+  for (perf_event_mmap_page* page : pages_) {
+    if (page != nullptr) munmap(page, control_page_bytes);
+  }
+}
+
+inline void ThreadCounters::read(std::size_t index, std::uint64_t& count) {
+  if (pages_[index] != nullptr && read_mapped_counter(*pages_[index], count)) return;
+  if (::read(events_[index].get(), &count, sizeof count) != sizeof count) lost_ |= 1U << index;
+}
+
+void ThreadCounters::read_before(ThreadCounts& counts) {
+  for (std::size_t i = 0, end = size(); i < end; ++i) read(i, counts[i]);
+}
+
+void ThreadCounters::read_after(ThreadCounts& counts) {
+  for (std::size_t i = size(); i-- > 0;) read(i, counts[i]);
+}
+
+std::optional<ThreadPlan> ThreadPlan::of(std::span<const Track> tracks) {
+  ThreadPlan plan;
+  std::size_t events = 0;
+  for (const Track& track : tracks) {
+    if (track.size() != 1) return std::nullopt;
+    for (const PerfGroup& group : track[0].perf) events += plan.groups_.emplace_back(group).events.size();
+  }
+  return events <= max_thread_counters ? std::optional(plan) : std::nullopt;
+}
+
+std::vector<Descriptor> ThreadPlan::open(Machine& machine, int thread) const {
+  std::vector<Descriptor> opened;
+  for (const PerfGroup& group : groups_) {
+    int leader = -1;
+    for (const PerfEvent& event : group.events) {
+      const int descriptor = machine.perf_open(thread_attr(event, leader < 0), thread, -1, leader);
+      if (descriptor < 0) refuse("cannot count {} through perf: {}", event.name, perf_cause(machine, -descriptor, -1));
+      opened.emplace_back(descriptor);
+      if (leader < 0) leader = descriptor;
+    }
+    if (const int error = machine.perf_ioctl(leader, PERF_EVENT_IOC_ENABLE, 0))
+      refuse("cannot enable {}: {}", group.events[0].name, error_text(error));
+  }
+  return opened;
+}
+
+std::vector<Reading> ThreadPlan::readings(const ThreadCounts& counts, std::uint32_t lost,
+                                          const std::string& scope) const {
+  std::vector<Reading> all;
+  std::size_t index = 0;
+  for (const PerfGroup& group : groups_) {
+    // Only the leader's read fails when a group loses its counters; the others just stand still.
+    const std::uint64_t members = ((std::uint64_t{1} << group.events.size()) - 1) << index;
+    const Status status = (lost & members) != 0 ? Status::not_counted : Status::ok;
+    for (const PerfEvent& event : group.events) {
+      const long double count = counts[index++];
+      if (event.event != no_event) all.push_back({event.event, scope, count * event.scale, status});
+    }
+  }
+  return all;
+}
+
+}  // namespace pmukit
