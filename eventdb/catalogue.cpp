@@ -12,6 +12,8 @@ template <typename Action>
 auto about_event(std::string_view text, Action action) {
   try {
     return action();
+  } catch (const UnknownEvent&) {
+    throw;
   } catch (const Error& error) {
     constexpr std::size_t shown = 120;
     throw Error(error.fault(),
@@ -25,13 +27,9 @@ void require_complete(const Event& event) {
 
 }  // namespace
 
-struct Catalogue::Sources : Resolver {
-  using Resolver::Resolver;
-};
-
 Catalogue::Catalogue(const CpuModel& model, CoreType type, const CorePmu& core, const BoxEncoder* boxes,
                      const CatalogueOptions& options)
-    : sources_(std::make_unique<Sources>(model, type, core, boxes, options)) {}
+    : resolver_(std::make_unique<Resolver>(model, type, core, boxes, options)) {}
 Catalogue::Catalogue(Catalogue&&) noexcept = default;
 Catalogue::~Catalogue() = default;
 
@@ -39,7 +37,7 @@ std::vector<Event> Catalogue::inspect(std::string_view text) const {
   const auto members = group_members(text);
   std::vector<Event> events;
   for (const std::string& member : members.value_or(std::vector{std::string(text)})) {
-    for (Event& event : about_event(member, [&] { return sources_->resolve(member); })) {
+    for (Event& event : about_event(member, [&] { return resolver_->resolve(member); })) {
       event.group = members ? 1 : 0;
       events.push_back(std::move(event));
     }
@@ -54,10 +52,10 @@ std::vector<Event> Catalogue::resolve(std::string_view text) const {
 }
 
 Event Catalogue::load_latency(std::uint64_t threshold) const {
-  const CorePmu& core = sources_->rules().core;
+  const CorePmu& core = resolver_->rules().core;
   if (!core.latency) refuse("no load-latency event is known for this CPU ({})", core.generation);
   const std::string text = fmt::format("cpu/config={:#x},ldlat={}/", core.latency->code, threshold);
-  Event event = sources_->resolve(text).front();
+  Event event = resolver_->resolve(text).front();
   event.name = fmt::format("mem-loads:ldlat={}", threshold);
   event.known_as = "mem-loads";
   event.description = fmt::format("Sampled loads that take more than {} cycles", threshold);
@@ -71,7 +69,7 @@ Event Catalogue::with_field(std::string_view text, std::string_view field, std::
   Event event = about_event(text, [&] {
     const Spelling spelling = parse_spelling("r1:" + modifier);
     if (spelling.terms.size() != 2) bad_input("'{}' is not a field of an event", field);
-    std::vector<Event> events = sources_->resolve(text, spelling.terms.back());
+    std::vector<Event> events = resolver_->resolve(text, spelling.terms.back());
     if (events.size() != 1) bad_input("it stands for {} events on this core; name one", events.size());
     return std::move(events.front());
   });
@@ -79,5 +77,7 @@ Event Catalogue::with_field(std::string_view text, std::string_view field, std::
   require_complete(event);
   return event;
 }
+
+bool Catalogue::has_intel_list() const { return resolver_->has_intel_list(); }
 
 }  // namespace pmukit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,9 +9,38 @@
 #include "pmukit/eventdb/box_encoder.hpp"
 #include "pmukit/eventdb/event.hpp"
 #include "pmukit/msr/core_pmu.hpp"
+#include "pmukit/msr/support/error.hpp"
 #include "pmukit/topology/topology.hpp"
 
 namespace pmukit {
+
+class Resolver;
+
+/// A name that this model does not have.
+class UnknownEvent : public Error {
+ public:
+  UnknownEvent(const std::string& message, std::vector<std::string> models)
+      : Error(Fault::bad_input, message), models_(std::move(models)) {}
+  /// The models that do have it.
+  [[nodiscard]] const std::vector<std::string>& models() const { return models_; }
+
+ private:
+  std::vector<std::string> models_;
+};
+
+/// What a well-known event really counts, in our own words; empty for any other name.
+[[nodiscard]] std::string event_meaning(std::string_view name);
+
+/// Whether a name is one of Intel's kind, and not perf's or PAPI's word for some event.
+[[nodiscard]] bool is_documented_name(const Event& event);
+/// Whether two events of one unit select the same thing, by any of their encodings.
+[[nodiscard]] bool same_bits(const Event& a, const Event& b);
+
+struct Disagreement {
+  Event intel;
+  std::vector<std::uint64_t> libpfm;  ///< The control without privilege, interrupt and enable bits; then extra words.
+  std::string remedy;                 ///< What happens without Intel's lists: "corrected", "withheld" or "none".
+};
 
 struct CatalogueOptions {
   std::vector<std::string> event_files;  ///< --events
@@ -44,9 +74,18 @@ class Catalogue {
   /// the checks and constraints of any other event.
   [[nodiscard]] Event with_field(std::string_view text, std::string_view field, std::uint64_t value) const;
 
+  /// Every name that `wanted` accepts, each from the first source that has it. One that
+  /// cannot be encoded has no unit, and Event::incomplete says why.
+  [[nodiscard]] std::vector<Event> list(const std::function<bool(const std::string&)>& wanted) const;
+  /// The documented events with the unit, event code and umask of `event`, from the first source that has any.
+  [[nodiscard]] std::vector<Event> relatives(const Event& event) const;
+  /// The names to which Intel's lists and libpfm4 give different bits.
+  [[nodiscard]] std::vector<Disagreement> disagreements() const;
+  /// Whether Intel's core list for this model is at hand.
+  [[nodiscard]] bool has_intel_list() const;
+
  private:
-  struct Sources;
-  std::unique_ptr<Sources> sources_;
+  std::unique_ptr<Resolver> resolver_;
 };
 
 }  // namespace pmukit

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "pmukit/eventdb/core_rules.hpp"
-#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/eventdb/spelling.hpp"
 
 namespace pmukit {

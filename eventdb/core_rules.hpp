@@ -66,6 +66,8 @@ struct ModelFile {
 };
 
 [[nodiscard]] ModelFile find_model_file(const DataFolder& folder, const CpuModel& model);
+/// The names of the files that describe a type of core and its model, and of all their bases.
+[[nodiscard]] std::vector<std::string> lineage(const CpuModel& model, CoreType type);
 [[nodiscard]] CoreType read_core_type(const Toml& core);
 
 }  // namespace pmukit

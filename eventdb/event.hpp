@@ -33,6 +33,7 @@ struct Event {
   std::string source;        ///< "raw", "user", "intel", "built-in" or "libpfm4".
   std::string description;
   std::string errata;
+  std::string details;     ///< A longer description, if the source has one.
   std::string known_as;    ///< The name as its source spells it, without modifiers; empty for a raw code.
   std::string caution;     ///< Why the count may not be what was meant.
   std::string incomplete;  ///< What it lacks to be counted. Only Catalogue::inspect returns such an event.

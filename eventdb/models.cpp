@@ -115,6 +115,26 @@ CoreType read_core_type(const Toml& core) {
           static_cast<int>(core.number_or("native_id", 0, 0xffffff))};
 }
 
+std::vector<std::string> lineage(const CpuModel& model, CoreType type) {
+  const DataFolder folder(eventdb_data(), "cpus");
+  const CoreRules rules = load_core_rules(model, type);
+  std::vector<std::string> names;
+  for (std::string name : {rules.model, rules.core.generation}) {
+    while (!name.empty() && std::count(names.begin(), names.end(), lower(name)) == 0) {
+      names.push_back(lower(name));
+      std::string base = Toml::parse(folder.text(name), name).text_or("base", "");
+      // A user's file that extends the built-in one of its name has that one's base.
+      for (const DataFile& file : eventdb_data()) {
+        if (equal_ignoring_case(base, name) && file.path == fmt::format("cpus/{}.toml", lower(name))) {
+          base = Toml::parse(file.text, name).text_or("base", "");
+        }
+      }
+      name = base;
+    }
+  }
+  return names;
+}
+
 CpuModel parse_model(std::string_view text) {
   const DataFolder folder(eventdb_data(), "cpus");
   text = trim(text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -24,6 +25,14 @@ std::vector<std::pair<int, std::string>> signed_parts(const std::string& text) {
     }
   }
   return parts;
+}
+
+std::string box_term(const std::string& name) { return name == "cmask" || name == "t" ? "thresh" : name; }
+
+Event unencodable(Event event, const Error& error) {
+  event.unit.clear();
+  event.incomplete = error.what();
+  return event;
 }
 
 void choose_counter(const CounterChoice& choice, Event& event) {
@@ -54,7 +63,13 @@ Resolver::Resolver(const CpuModel& model, CoreType type, const CorePmu& core, co
       boxes_(boxes),
       options_(options) {
   add_user_sources(sources_, options.event_files, model, rules_);
+  add_intel_sources(sources_, options.perfmon_folder, model, type);
   add_built_in_sources(sources_, rules_);
+  add_libpfm_sources(sources_, rules_);
+}
+
+bool Resolver::has_intel_list() const {
+  return std::any_of(sources_.begin(), sources_.end(), [](const auto& one) { return one->kind() == intel_source; });
 }
 
 bool Resolver::is_core_pmu(std::string_view pmu) const {
@@ -80,12 +95,15 @@ std::optional<Resolver::Found> Resolver::find(std::string_view name) {
 std::vector<std::string> Resolver::sub_events(const std::string& name) {
   std::vector<std::string> names;
   std::set<std::string> seen;
+  bool listed = false;
   for (const auto& source : sources_) {
     if (source->for_boxes() && !upper(name).starts_with("UNC")) continue;
+    // Intel's sub-events are all there are; other sources would add the same bits under other names.
+    if (listed && source->kind() != intel_source) break;
     for (std::string& sub : source->names(name + ".")) {
+      listed = listed || source->kind() == intel_source;
       if (seen.insert(upper(sub)).second && find(sub)->definition.withheld.empty()) names.push_back(std::move(sub));
     }
-    if (!names.empty() && source->kind() == intel_source) break;
   }
   return names;
 }
@@ -134,6 +152,7 @@ Resolver::Draft Resolver::draft_found(const Found& found) {
   event.raw = false;
   event.taken_alone = event.taken_alone || definition.taken_alone;
   if (!definition.description.empty()) event.description = definition.description;
+  if (definition.details != definition.description && definition.details != "tbd") event.details = definition.details;
   if (const auto errata = definition.listed.find("Errata"); errata != definition.listed.end()) {
     if (errata->second != "null" && errata->second != "0") event.errata = errata->second;
   }
@@ -142,8 +161,11 @@ Resolver::Draft Resolver::draft_found(const Found& found) {
 }
 
 std::optional<Resolver::Found> Resolver::find_in_box(const Spelling& spelling, const std::string& box) {
-  if (auto found = find(spelling.name)) return found;
-  // likwid and perf leave out the start of Intel's name, since the box says the same.
+  if (auto found = find(spelling.name); found && found->source->kind() == user_source) return found;
+  if (upper(spelling.name).starts_with("UNC") || upper(spelling.name).starts_with("PWR_")) return find(spelling.name);
+  // perf's own words for a box's events, such as cas_count_read, are the box's to know.
+  if (!spelling.pmu.empty()) return std::nullopt;
+  // likwid leaves out the start of Intel's name, since the box says the same.
   constexpr std::string_view stems[] = {"",    "C_", "CHA_", "CBO_", "M_",     "H_",   "S_",   "Q_",   "UPI_", "R2_",
                                         "R3_", "P_", "U_",   "I_",   "M3UPI_", "M2M_", "M2P_", "IIO_", "ARB_"};
   std::optional<std::string> unit;
@@ -158,9 +180,38 @@ std::optional<Resolver::Found> Resolver::find_in_box(const Spelling& spelling, c
   return std::nullopt;
 }
 
+std::string Resolver::place_of(const Spelling& spelling) const {
+  if (!spelling.pmu.empty() && !is_core_pmu(spelling.pmu)) return spelling.pmu;
+  const std::string& pmu = spelling.library_pmu;
+  if (pmu == "rapl") return "";
+  if (!rules_.libpfm_boxes.empty() && pmu.starts_with(rules_.libpfm_boxes)) return pmu;
+  const bool family =
+      rules_.libpfm.ends_with('*') && pmu.starts_with(rules_.libpfm.substr(0, rules_.libpfm.size() - 1));
+  if (!pmu.empty() && pmu != rules_.libpfm && pmu != "perf" && pmu != "ix86arch" && !family) {
+    bad_input("'{}::' is not this CPU, which is {}{}", pmu, rules_.model,
+              rules_.libpfm.empty() ? "" : fmt::format(" ({}:: in libpfm4)", rules_.libpfm));
+  }
+  return spelling.counter ? spelling.counter->box : "";
+}
+
+/// libpfm4 joins several unit masks itself, so a mask that it has wrong would get past its correction.
+void Resolver::check_mask_combination(const Found& found) {
+  const auto parts = split(found.definition.name, '.');
+  for (std::size_t i = 1; parts.size() > 2 && i < parts.size(); ++i) {
+    const std::string name = fmt::format("{}.{}", parts[0], parts[i]);
+    const auto first = find(name);
+    const auto own = found.source->find(name);
+    if (!first || first->source == found.source || !own || !own->withheld.empty()) continue;
+    if (!first->definition.withheld.empty() ||
+        build(*first).encoding.config != build({*own, found.source}).encoding.config) {
+      bad_input("libpfm4 has the bits of {} wrong, so it cannot be combined with more; give the umask as a number",
+                name);
+    }
+  }
+}
+
 std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelling& spelling) {
-  std::string box = spelling.counter ? spelling.counter->box : "";
-  if (!spelling.pmu.empty() && !is_core_pmu(spelling.pmu)) box = spelling.pmu;
+  const std::string box = place_of(spelling);
   std::optional<Found> found = box.empty() ? find(spelling.name) : find_in_box(spelling, box);
   if (const auto substitute = rules_.substitutes.find(lower(spelling.name)); substitute != rules_.substitutes.end()) {
     if (found && found->source->kind() == built_in_source) found->definition.text = substitute->second;
@@ -172,8 +223,10 @@ std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelli
       spelling = masked;
     }
   }
+  const bool from_libpfm = found && found->source->kind() == libpfm_source;
+  if (from_libpfm) check_mask_combination(*found);
   std::vector<Draft> drafts;
-  if (found) {
+  if (found && (!from_libpfm || sub_events(spelling.name).empty())) {
     drafts.push_back(draft_found(*found));
     drafts.back().event.name = trim(text);
   } else {
@@ -189,7 +242,7 @@ std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelli
     spelling.name.clear();
     return {};
   }
-  if (drafts.empty()) unknown(spelling);
+  if (drafts.empty()) unknown(spelling.name);
   for (Draft& one : drafts) {
     if (!box.empty() && !one.box) bad_input("{} is not an event of {}", one.event.known_as, box);
     if (is_core_pmu(spelling.pmu) && one.box) bad_input("{} is not a core event", one.event.known_as);
@@ -240,13 +293,19 @@ void Resolver::modify(Draft& draft, const Spelling& spelling, bool named) const 
     draft.core->apply(spelling.terms, named);
   } else if (draft.box) {
     for (Term term : spelling.terms) {
-      if (term.name == "cmask" || term.name == "t") term.name = "thresh";
-      if (named || spelling.name.empty()) draft.box->terms.push_back(std::move(term));
+      term.name = box_term(term.name);
+      draft.box->terms.push_back(std::move(term));
     }
   } else if (!spelling.terms.empty() || spelling.counter) {
     bad_input("a {} event takes only the modifiers u and k", draft.terms.empty() ? "software" : "derived");
   }
   for (Draft& term : draft.terms) modify(term, spelling, named);
+}
+
+void Resolver::forget_field(BoxEventSpec& spec, const std::string& field) {
+  std::erase_if(spec.terms, [&](const Term& term) { return term.name == field; });
+  if (field == "umask" && !spec.words.empty()) spec.words.front() &= ~evtsel::umask.mask();
+  if (field == "umask" || field == "thresh") spec.listed.erase(field == "umask" ? "UMask" : "CounterMask");
 }
 
 Event Resolver::finish_box(const Draft& draft) const {
@@ -265,6 +324,7 @@ Event Resolver::finish_box(const Draft& draft) const {
   event.name = draft.event.name;
   event.known_as = draft.event.known_as;
   event.source = draft.event.source;
+  event.details = draft.event.details;
   if (!draft.event.description.empty()) event.description = draft.event.description;
   return event;
 }
@@ -285,18 +345,42 @@ Event Resolver::finish(const Draft& draft) const {
 
 Event Resolver::build(const Found& found) { return finish(draft_found(found)); }
 
+Event Resolver::try_build(const Found& found) {
+  try {
+    return build(found);
+  } catch (const Error& error) {
+    const Definition& definition = found.definition;
+    return unencodable({.name = definition.name,
+                        .source = std::string(found.source->kind()),
+                        .description = definition.description,
+                        .known_as = definition.name},
+                       error);
+  }
+}
+
+Resolver Resolver::without_intel_lists() const {
+  Resolver other(model_, type_, rules_.core, boxes_, options_);
+  std::erase_if(other.sources_, [](const auto& source) { return source->kind() == intel_source; });
+  return other;
+}
+
 std::vector<Event> Resolver::resolve(std::string_view text, const std::optional<Term>& replacement) {
   std::vector<Event> events;
-  for (Draft& one : draft(text)) {
+  std::vector<Draft> drafts = draft(text);
+  for (Draft& one : drafts) {
     if (replacement) {
-      if (one.box) std::erase_if(one.box->terms, [&](const Term& term) { return term.name == replacement->name; });
+      if (one.box) forget_field(*one.box, box_term(replacement->name));
       modify(one, {.terms = {*replacement}}, false);
     }
-    events.push_back(finish(one));
+    try {
+      events.push_back(finish(one));
+    } catch (const Error& error) {
+      // One sub-event that needs a filter's value must not hide the others.
+      if (drafts.size() == 1 || !one.box) throw;
+      events.push_back(unencodable(one.event, error));
+    }
   }
   return events;
 }
-
-void Resolver::unknown(const Spelling& spelling) { bad_input("{} has no event {}", rules_.model, spelling.name); }
 
 }  // namespace pmukit

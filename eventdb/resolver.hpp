@@ -2,7 +2,7 @@
 
 #include "pmukit/eventdb/catalogue.hpp"
 #include "pmukit/eventdb/core_event.hpp"
-#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/eventdb/spelling.hpp"
 
 namespace pmukit {
@@ -22,11 +22,17 @@ class Resolver {
   [[nodiscard]] std::vector<Event> resolve(std::string_view text, const std::optional<Term>& replacement = {});
   /// The event of a definition, with no modifiers.
   [[nodiscard]] Event build(const Found& found);
+  /// As build, but an event that cannot be encoded comes back with no unit, and Event::incomplete says why.
+  [[nodiscard]] Event try_build(const Found& found);
+  /// A resolver for the same CPU that has none of Intel's lists.
+  [[nodiscard]] Resolver without_intel_lists() const;
   /// The first source's definition, leaving out those that are being expanded.
   [[nodiscard]] std::optional<Found> find(std::string_view name);
 
   [[nodiscard]] const CoreRules& rules() const { return rules_; }
   [[nodiscard]] const SourceList& sources() const { return sources_; }
+  [[nodiscard]] bool has_boxes() const { return boxes_ != nullptr; }
+  [[nodiscard]] bool has_intel_list() const;
 
  private:
   /// An event whose bits can still change.
@@ -49,10 +55,18 @@ class Resolver {
   [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
   void modify(Draft& draft, const Spelling& spelling, bool named) const;
   [[nodiscard]] Event finish(const Draft& draft) const;
+  static void forget_field(BoxEventSpec& spec, const std::string& field);
   [[nodiscard]] Event finish_box(const Draft& draft) const;
   [[nodiscard]] const BoxEncoder& boxes() const;
   [[nodiscard]] bool is_core_pmu(std::string_view pmu) const;
-  [[noreturn]] void unknown(const Spelling& spelling);
+  [[nodiscard]] std::string place_of(const Spelling& spelling) const;
+  void check_mask_combination(const Found& found);
+
+  // In unknown_name.cpp.
+  [[noreturn]] void unknown(const std::string& name);
+  [[nodiscard]] bool knows(const std::string& name);
+  [[nodiscard]] std::vector<std::string> near_names(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> models_with(const std::string& name) const;
 
   CpuModel model_;
   CoreType type_;

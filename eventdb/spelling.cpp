@@ -181,6 +181,16 @@ void read_nanobench(std::string_view text, Spelling& spelling) {
   if (colon < space) add_modifiers(text.substr(colon, space - colon), spelling);
 }
 
+/// What an assignment adds to the name: Intel's `request=A`, and the modifiers that only libpfm4 can encode.
+std::optional<std::string_view> name_part(std::string_view text) {
+  const std::size_t sign = text.find('=');
+  if (sign == nowhere) return std::nullopt;
+  const std::string key = lower(text.substr(0, sign));
+  if (key == "request" || key == "response") return text.substr(sign + 1);
+  constexpr std::string_view own[] = {"nf", "cf", "tf", "ff", "fe_thres", "occ_i", "occ_e"};
+  return std::count(std::begin(own), std::end(own), key) > 0 ? std::optional(text) : std::nullopt;
+}
+
 void read_named(std::string_view text, bool first_is_mask, Spelling& spelling) {
   if (const std::size_t scope = text.find("::"); scope != nowhere) {
     spelling.library_pmu = lower(text.substr(0, scope));
@@ -196,7 +206,9 @@ void read_named(std::string_view text, bool first_is_mask, Spelling& spelling) {
   const bool has_mask = spelling.name.find('.') != nowhere;
   for (std::size_t i = 1; i < parts.size(); ++i) {
     if (parts[i].empty()) bad_input("a modifier is missing after ':'");
-    if (!(first_is_mask && i == 1) && add_modifier(parts[i], spelling)) {
+    if (const auto part = name_part(parts[i]); part && !spelling.name.empty()) {
+      spelling.name += fmt::format(".{}", *part);
+    } else if (!(first_is_mask && i == 1) && add_modifier(parts[i], spelling)) {
       if (i == 1 && !has_mask && parts[i].find('=') == nowhere) spelling.first_modifier = parts[i];
       spelling.modifiers += fmt::format(":{}", parts[i]);
     } else if (spelling.name.empty() || has_mask || spelling.counter) {

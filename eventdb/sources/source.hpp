@@ -22,8 +22,9 @@ inline constexpr std::string_view raw_source = "raw";
 struct Definition {
   std::string name;
   std::string description;
-  std::string unit;  ///< A box, as BoxEventSpec takes it; empty for the core and for `text`.
-  std::string text;  ///< Another spelling, or a sum such as "r0151 + re424".
+  std::string details;  ///< Intel's long description.
+  std::string unit;     ///< A box, as BoxEventSpec takes it; empty for the core and for `text`.
+  std::string text;     ///< Another spelling, or a sum such as "r0151 + re424".
   std::map<std::string, std::string, std::less<>> listed;
   std::vector<std::uint64_t> words;
   std::string withheld;  ///< Why the name is refused.
@@ -43,6 +44,8 @@ class Source {
   [[nodiscard]] virtual std::optional<Definition> find(std::string_view name) = 0;
   /// The names that start with `prefix`, in any letter case.
   [[nodiscard]] virtual std::vector<std::string> names(std::string_view prefix) = 0;
+  /// At least the names with this event code; it saves encoding them all.
+  [[nodiscard]] virtual std::vector<std::string> names_with_code(std::uint8_t /*code*/) { return names(""); }
 };
 
 /// Finds names as Source::find does.
@@ -67,6 +70,8 @@ using SourceList = std::vector<std::unique_ptr<Source>>;
 /// The files of --events, then those of events/ in the configuration.
 void add_user_sources(SourceList& sources, const std::vector<std::string>& paths, const CpuModel& model,
                       const CoreRules& rules);
+void add_intel_sources(SourceList& sources, const std::string& given_folder, const CpuModel& model, CoreType type);
 void add_built_in_sources(SourceList& sources, const CoreRules& rules);
+void add_libpfm_sources(SourceList& sources, const CoreRules& rules);
 
 }  // namespace pmukit

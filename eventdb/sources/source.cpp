@@ -1,4 +1,4 @@
-#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/sources/source.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "pmukit/eventdb/generation.hpp"
-#include "pmukit/eventdb/source.hpp"
+#include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -56,7 +56,7 @@ Definition read_definition(const Toml& entry) {
 
 class TomlSource : public Source {
  public:
-  using Loader = std::function<std::optional<Toml>()>;
+  using Loader = std::function<Toml()>;
 
   TomlSource(std::string_view kind, bool for_boxes, Loader loader)
       : kind_(kind), for_boxes_(for_boxes), loader_(std::move(loader)) {}
@@ -77,12 +77,11 @@ class TomlSource : public Source {
 
   void load() {
     if (!loader_) return;
-    const std::optional<Toml> file = loader_();
+    const Toml file = loader_();
     loader_ = nullptr;
-    if (!file) return;
-    file->allow_only({"models", "events", "withheld"});
-    for (const Toml& entry : file->members("events")) definitions_.push_back(read_definition(entry));
-    for (const Toml& entry : file->items("withheld")) {
+    file.allow_only({"models", "events", "withheld"});
+    for (const Toml& entry : file.members("events")) definitions_.push_back(read_definition(entry));
+    for (const Toml& entry : file.items("withheld")) {
       entry.allow_only({"reason", "names"});
       for (const std::string_view name : words(entry.at("names").text())) {
         definitions_.push_back({.name = std::string(name), .withheld = entry.at("reason").text()});
@@ -136,12 +135,12 @@ void add_user_sources(SourceList& sources, const std::vector<std::string>& paths
 void add_built_in_sources(SourceList& sources, const CoreRules& rules) {
   for (const bool for_boxes : {false, true}) {
     for (const std::string& name : for_boxes ? rules.box_event_files : rules.event_files) {
-      sources.push_back(std::make_unique<TomlSource>(built_in_source, for_boxes, [name]() -> std::optional<Toml> {
+      sources.push_back(std::make_unique<TomlSource>(built_in_source, for_boxes, [name] {
         const std::string path = fmt::format("events/{}.toml", name);
         for (const DataFile& file : eventdb_data()) {
           if (file.path == path) return Toml::parse(file.text, path);
         }
-        return std::nullopt;
+        bad_input("a file of cpus/ names the events '{}', which are not built in", name);
       }));
     }
   }

@@ -1,0 +1,104 @@
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <deque>
+
+#include "pmukit/eventdb/perfmon.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/file.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit {
+namespace {
+
+struct Pipe {
+  Descriptor read;
+  Descriptor write;
+
+  Pipe() {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) refuse("cannot make a pipe: {}", error_text(errno));
+    read = Descriptor(ends[0]);
+    write = Descriptor(ends[1]);
+  }
+};
+
+/// curl knows the user's proxies and certificates, and only this command needs it.
+std::string download(const std::string& url) {
+  Pipe body;
+  Pipe complaint;
+  const char* arguments[] = {
+      "curl",  "--fail",       "--silent", "--show-error",      "--location", "--globoff", "--speed-limit",
+      "1",     "--speed-time", "30",       "--connect-timeout", "20",         "--proto",   "=http,https",
+      "--url", url.c_str(),    nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, body.write.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, complaint.write.get(), STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, "curl", &actions, nullptr, const_cast<char**>(arguments), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) refuse("cannot run curl: {}. Install it, or give a folder with --from", error_text(error));
+  body.write = Descriptor();
+  complaint.write = Descriptor();
+  const std::optional<std::string> text = read_to_end(body.read.get());
+  const int read_error = errno;
+  body.read = Descriptor();
+  const std::string message = read_to_end(complaint.read.get()).value_or("");
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (!text || status != 0) {
+    refuse("cannot download {}: {}. Nothing was changed", url,
+           text ? std::string(trim(message)) : error_text(read_error));
+  }
+  return *text;
+}
+
+/// Under sudo, what is made belongs to the invoking user.
+void make_folders_above(const std::string& path) {
+  const auto user = invoking_user();
+  for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
+    const std::string folder = path.substr(0, end);
+    if (mkdir(folder.c_str(), 0777) == 0) {
+      if (user) std::ignore = lchown(folder.c_str(), user->uid, user->gid);
+    } else if (errno != EEXIST) {
+      bad_input("cannot make the folder {}: {}", folder, error_text(errno));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<FetchedList> fetch_event_lists(const CpuModel& model, const std::string& from, const std::string& folder) {
+  constexpr std::string_view file_scheme = "file://";
+  const bool remote = lower(from).starts_with("http://") || lower(from).starts_with("https://");
+  std::string base = from.substr(from.starts_with(file_scheme) ? file_scheme.size() : 0);
+  if (!base.ends_with('/')) base += '/';
+  const auto get = [&](std::string_view path) {
+    return remote ? download(base + std::string(path)) : read_file(base + std::string(path));
+  };
+
+  const std::string mapfile = get(mapfile_name);
+  std::vector<FetchedList> fetched;
+  std::vector<std::pair<std::string, std::string>> files;
+  for (const EventList& list : event_lists(mapfile, base + std::string(mapfile_name), model)) {
+    const auto& [path, text] = files.emplace_back(folder + "/" + list.path, get(list.path));
+    fetched.push_back({path, count_listed_events(text, base + list.path), text.size()});
+  }
+  if (fetched.empty()) bad_input("{}{} has no event lists for {}", base, mapfile_name, model.id());
+  files.emplace_back(fmt::format("{}/{}", folder, mapfile_name), mapfile);
+
+  std::deque<OutputFile> outputs;
+  for (const auto& [path, text] : files) {
+    make_folders_above(path);
+    outputs.emplace_back(path).write(text);
+  }
+  for (OutputFile& output : outputs) output.commit();
+  return fetched;
+}
+
+}  // namespace pmukit

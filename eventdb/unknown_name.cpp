@@ -1,0 +1,91 @@
+// What to tell someone who typed a name that their CPU does not have.
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "pmukit/eventdb/generation.hpp"
+#include "pmukit/eventdb/resolver.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::size_t most_suggestions = 5;
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+bool Resolver::knows(const std::string& name) {
+  const auto found = find(name);
+  return found ? found->definition.withheld.empty() : !sub_events(name).empty();
+}
+
+std::vector<std::string> Resolver::near_names(const std::string& name) const {
+  std::vector<std::string> names = software_event_names();
+  for (const auto& source : sources_) {
+    for (std::string& other : source->names("")) names.push_back(std::move(other));
+  }
+  const std::string key = name_key(name);
+  const std::string family = upper(name.substr(0, name.find('.'))) + ".";
+  const std::size_t limit = std::max<std::size_t>(2, key.size() / 4);
+  std::set<std::pair<std::size_t, std::string>> ranked;
+  for (const std::string& other : names) {
+    const std::string other_key = name_key(other);
+    const bool related =
+        upper(other).starts_with(family) || (key.size() > 3 && other_key.find(key) != std::string::npos);
+    if (!related && std::max(key.size(), other.size()) - std::min(key.size(), other.size()) > limit) continue;
+    if (const std::size_t distance = edit_distance(key, other_key); related || distance <= limit)
+      ranked.emplace(distance, other);
+  }
+  std::vector<std::string> nearest;
+  for (const auto& entry : ranked) {
+    if (nearest.size() < most_suggestions) nearest.push_back(entry.second);
+  }
+  return nearest;
+}
+
+std::vector<std::string> Resolver::models_with(const std::string& name) const {
+  std::vector<std::string> models;
+  for (const std::string& other : model_names()) {
+    const CpuModel model = parse_model(other);
+    for (const CoreType type : core_types(model)) {
+      try {
+        Resolver resolver(model, type, {}, nullptr, {.perfmon_folder = options_.perfmon_folder});
+        if (!resolver.knows(name)) continue;
+        models.push_back(model.hybrid ? fmt::format("{} ({})", other, resolver.rules_.core.perf_name) : other);
+      } catch (const Error&) {
+        // A broken list of another model is no reason to withhold the answer about this one.
+      }
+    }
+  }
+  return models;
+}
+
+void Resolver::unknown(const std::string& name) {
+  std::string message = fmt::format("{} has no event '{}'", rules_.model, name);
+  if (model_.hybrid) message += fmt::format(" on {}", rules_.core.perf_name);
+  if (const auto near = near_names(name); !near.empty()) message += fmt::format(". Did you mean {}?", join(near, ", "));
+  if (!message.ends_with('?')) message += '.';
+  std::vector<std::string> models = models_with(name);
+  if (!models.empty()) message += fmt::format("\nThese CPUs have it: {}.", join(models, ", "));
+  if (!has_intel_list() && model_.intel() && !upper(name).starts_with("PAPI_")) {
+    message +=
+        fmt::format("\nIntel's lists know more names; get them with `pmukit events fetch --model {}`.", model_.id());
+  }
+  throw UnknownEvent(message, std::move(models));
+}
+
+}  // namespace pmukit
