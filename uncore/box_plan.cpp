@@ -67,8 +67,8 @@ int counters_per_half(const Box& box) { return static_cast<int>(box.general.size
 void refuse_if_frozen(Bus& bus, const Box& box, const BoxUse& use) {
   if (!box.control || (bus.read(*box.control, box_control(box).name) & box.type->style.fields.mask("freeze")) == 0)
     return;
-  refuse("someone else uses {} and has frozen it: {}.\nStop that program, or count on another box.", box.scope(),
-         use.descriptions.front());
+  throw Busy(fmt::format("someone else uses {} and has frozen it: {}.\nStop that program, or count on another box.",
+                         box.scope(), use.descriptions.front()));
 }
 
 }  // namespace

@@ -171,10 +171,10 @@ class UncorePlanner {
       return schedule_box(*box.type, events, use.free);
     } catch (const Error& error) {
       if (!use.shared() || error.fault() != Fault::refused) throw;
-      refuse(
+      throw Busy(fmt::format(
           "someone else counts on {}: {}.\n{}\nStop that program, or share the box with --access perf. If the "
           "program is gone, write 0 to that control.",
-          box.scope(), join(use.descriptions, "; "), error.what());
+          box.scope(), join(use.descriptions, "; "), error.what()));
     }
   }
 

@@ -108,8 +108,7 @@ Discovery read_discovery_tables(Bus& bus, PciMap& pci, std::uint16_t usual_devic
     for (const PciFunction& function : functions) {
       if (only_usual && !usual(function)) continue;
       for (const std::uint64_t address : table_addresses(bus, function.address)) {
-        const auto package = pci.package_by_node(function.address);
-        read_table(bus, address, package ? *package : pci.package_of(function.address), discovery.units);
+        read_table(bus, address, pci.package_of(function.address, true), discovery.units);
       }
     }
   } catch (const Error& error) {

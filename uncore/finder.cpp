@@ -73,7 +73,7 @@ std::optional<int> BoxFinder::apply(const CountRule& rule, int package) {
   std::vector<Register> registers;
   if (rule.source == Source::msr) registers.push_back(msr(cpu_of(package), rule.number));
   if (rule.source == Source::pci) {
-    const auto function = pci().find({static_cast<std::uint16_t>(rule.number)}, package);
+    const auto function = pci().find({static_cast<std::uint16_t>(rule.number)}, package, true);
     if (!function) return std::nullopt;
     for (const std::uint64_t offset : rule.offsets) registers.push_back(pci_config(*function, offset));
   }

@@ -32,11 +32,11 @@ bool PciMap::has(PciAddress address) const {
   return std::any_of(functions_.begin(), functions_.end(), [&](const auto& each) { return each.address == address; });
 }
 
-std::optional<PciAddress> PciMap::find(const PciIdentity& identity, int package) {
+std::optional<PciAddress> PciMap::find(const PciIdentity& identity, int package, bool node_first) {
   for (const auto& [address, device_id] : functions_) {
     if (device_id != identity.device_id || identity.device_function.value_or(address & 0xff) != (address & 0xff))
       continue;
-    if (package_of(address) == package) return address;
+    if (package_of(address, node_first) == package) return address;
   }
   return std::nullopt;
 }
@@ -87,7 +87,8 @@ std::optional<int> PciMap::package_by_node(PciAddress function) const {
   return packages.size() == 1 ? std::optional(*packages.begin()) : std::nullopt;
 }
 
-int PciMap::package_of(PciAddress function) {
+int PciMap::package_of(PciAddress function, bool node_first) {
+  if (const auto package = node_first ? package_by_node(function) : std::nullopt) return *package;
   if (const auto package = package_by_ubox(function)) return *package;
   if (const auto package = package_by_node(function)) return *package;
   if (packages_.size() == 1) return packages_.front();

@@ -17,16 +17,17 @@ class PciMap {
 
   [[nodiscard]] const std::vector<PciFunction>& functions() const { return functions_; }
   [[nodiscard]] bool has(PciAddress address) const;
-  [[nodiscard]] std::optional<PciAddress> find(const PciIdentity& identity, int package);
+  /// `node_first` is for functions that may lie on a bus that the UBoxes' rule does not cover.
+  [[nodiscard]] std::optional<PciAddress> find(const PciIdentity& identity, int package, bool node_first = false);
   /// Refuses if neither the UBoxes nor the kernel tell.
-  [[nodiscard]] int package_of(PciAddress function);
-  /// The one package whose CPUs are in the function's NUMA node.
-  [[nodiscard]] std::optional<int> package_by_node(PciAddress function) const;
+  [[nodiscard]] int package_of(PciAddress function, bool node_first = false);
 
  private:
   using BusNumber = std::uint32_t;  ///< With its segment.
 
   [[nodiscard]] std::map<BusNumber, int> read_ubox_packages(const SocketRegisters& registers) const;
+  /// The one package whose CPUs are in the function's NUMA node.
+  [[nodiscard]] std::optional<int> package_by_node(PciAddress function) const;
   [[nodiscard]] std::optional<int> package_by_ubox(PciAddress function);
 
   Bus& bus_;
