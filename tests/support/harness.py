@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,16 @@ def run_json(*arguments, **options):
     arguments = list(arguments)
     end = arguments.index("--") if "--" in arguments else len(arguments)
     return json.loads(run(*arguments[:end], "--format", "json", *arguments[end:], **options).stdout)
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.002)
+
+
+def accesses(text):
+    """The lines of a trace or dry run as (direction, space, device, address, value), with registers as numbers."""
+    rows = [line.split()[:5] for line in text.splitlines() if not line.startswith("#")]
+    return [(*r[:3], *(int(x, 16) if x.startswith("0x") else x for x in r[3:])) for r in rows]

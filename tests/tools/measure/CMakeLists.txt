@@ -1,0 +1,1 @@
+pmukit_test(measure pmukit_measure)

@@ -1,0 +1,5 @@
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3)
+add_executable(serve_tree)
+pmukit_sources(serve_tree)
+target_link_libraries(serve_tree PRIVATE pmukit_measure PkgConfig::FUSE)
+set_target_properties(serve_tree PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
