@@ -39,15 +39,22 @@ class RegisterCounters final : public Counters {
     readings_.insert(readings_.end(), plan.known.begin(), plan.known.end());
   }
 
-  void set_up(bool retune) override { write(retune ? plan_.retune : plan_.set_up); }
-  void tear_down() override { write(plan_.tear_down); }
-
-  void verify() override {
-    for (const Session::Mismatch& mismatch : session_.verify(controls_)) {
-      report(mismatch.message);
-      for (const std::size_t i : dependants_.at(mismatch.read.reg)) spoil(i, mismatch.status);
+  void set_up(bool retune) override {
+    for (const Write& write : plan_.set_up) {
+      const DeviceId id = device_of(write.control.reg);
+      if (on_device_[id].blocked || !session_.is_taken(write.control.reg)) continue;
+      block(id, Status::disturbed);
+      write_where(plan_.tear_down, [&](const Register& reg) { return device_of(reg) == id; });
     }
+    write_unless_blocked(retune ? plan_.retune : plan_.set_up);
   }
+
+  void tear_down() override {
+    write_where(plan_.tear_down, [](const Register&) { return true; });
+    if (!bus_.dry_run() && !std::exchange(start_was_doubted_, true)) doubt_start();
+  }
+
+  void verify() override { verify(controls_); }
 
   void prime() override {
     if (bus_.dry_run()) return;
@@ -61,19 +68,16 @@ class RegisterCounters final : public Counters {
   }
 
   void start() override {
-    // Counters that were not set up soundly stay off: one of them may be about to arm PEBS.
-    std::vector<Write> sound;
-    if (any_blocked_) {
-      std::copy_if(plan_.start.begin(), plan_.start.end(), std::back_inserter(sound),
-                   [&](const Write& write) { return !on_device_[device_of(write.control.reg)].blocked; });
-    }
-    stamp(write(any_blocked_ ? sound : plan_.start), &OnDevice::started);
+    stamp(write_unless_blocked(plan_.start), &OnDevice::started);
     for (auto& [id, device] : on_device_) device.stopped = never;
     running_ = true;
   }
 
   void stop() override {
-    stamp(write(plan_.stop), &OnDevice::stopped);
+    // Stopping through a counter's own control would hide that someone else has taken it.
+    if (std::any_of(plan_.stop.begin(), plan_.stop.end(), [](const Write& write) { return write.control.enable != 0; }))
+      verify();
+    stamp(write_where(plan_.stop, [](const Register&) { return true; }), &OnDevice::stopped);
     running_ = false;
   }
 
@@ -123,11 +127,58 @@ class RegisterCounters final : public Counters {
   }
 
   void block(DeviceId id, Status status) {
-    any_blocked_ = on_device_[id].blocked = true;
+    on_device_[id].blocked = true;
     for (const std::size_t i : on_device_[id].counters) spoil(i, status);
   }
 
-  std::vector<Access> write(std::span<const Write> writes) {
+  void verify(std::span<const Register> controls) {
+    for (const Session::Mismatch& mismatch : session_.verify(controls)) {
+      report(mismatch.message);
+      for (const std::size_t i : dependants_[mismatch.read.reg]) spoil(i, mismatch.status);
+    }
+  }
+
+  /// The write that starts a count is not read back, so as not to disturb it. Where a count is zero it is made once
+  /// more, with the counters off, to see that it takes.
+  void doubt_start() {
+    std::vector<Register> doubted;
+    for (const Write& start : plan_.start) {
+      const std::vector<std::size_t>& counters = dependants_[start.control.reg];
+      const auto silent = [&](std::size_t i) {
+        return readings_[i].event != no_event && readings_[i].status == Status::ok && readings_[i].value == 0;
+      };
+      if (start.control.transient == 0 && start.control.enable == 0 &&
+          std::any_of(counters.begin(), counters.end(), silent))
+        doubted.push_back(start.control.reg);
+    }
+    if (doubted.empty()) return;
+    std::sort(doubted.begin(), doubted.end());
+    const auto is_doubted = [&](const Register& reg) {
+      return std::binary_search(doubted.begin(), doubted.end(), reg);
+    };
+    bus_.comment("a count is zero: check, with the counters off, that the starting write takes");
+    write_where(plan_.start, is_doubted);
+    verify(doubted);
+    write_where(plan_.stop, is_doubted);
+  }
+
+  /// Counters that were not set up soundly stay off: one of them may be about to arm PEBS.
+  std::vector<Access> write_unless_blocked(std::span<const Write> writes) {
+    return write_where(writes, [&](const Register& reg) { return !on_device_[device_of(reg)].blocked; });
+  }
+
+  template <typename Wanted>
+  std::vector<Access> write_where(std::span<const Write> writes, Wanted wanted) {
+    const auto allowed = [&](const Write& write) {
+      return wanted(write.control.reg) && !session_.is_taken(write.control.reg);
+    };
+    if (std::all_of(writes.begin(), writes.end(), allowed)) return write_all_of(writes);
+    std::vector<Write> some;
+    std::copy_if(writes.begin(), writes.end(), std::back_inserter(some), allowed);
+    return write_all_of(some);
+  }
+
+  std::vector<Access> write_all_of(std::span<const Write> writes) {
     std::vector<Access> accesses = session_.write(writes);
     for (const Access& access : accesses) {
       if (access.error == 0) continue;
@@ -224,7 +275,7 @@ class RegisterCounters final : public Counters {
   std::set<Register> zeroed_;
   std::map<Register, std::vector<std::size_t>> dependants_;
   std::map<DeviceId, OnDevice> on_device_;
-  bool any_blocked_ = false;
+  bool start_was_doubted_ = false;
   bool running_ = false;
 };
 

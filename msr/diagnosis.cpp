@@ -22,16 +22,18 @@ std::string msr_safe_cause(Machine& machine, const Access& failed) {
       "msr-safe's allowlist does not allow it.\n'pmukit doctor --allowlist' prints the list that is needed.");
 }
 
+/// securityfs may not be mounted; but with the module's switch on, nothing else refuses a write that far.
+bool is_locked_down(Machine& machine, const Access& failed) {
+  if (lockdown_mode(machine)) return failed.write || failed.reg.space == Space::mmio;
+  // A register is read before it is written, so its device has opened.
+  return failed.write && (failed.reg.space != Space::msr || !msr_writes_switched_off(machine));
+}
+
 std::string permission_cause(Machine& machine, const Access& failed) {
   const Space space = failed.reg.space;
-  if (failed.error == EPERM && (failed.write || space == Space::mmio) && lockdown_mode(machine)) {
-    return "the kernel is in lockdown (Secure Boot).\nCount through the kernel with --access perf, or boot without "
-           "lockdown.";
-  }
-  if (failed.error == EPERM && failed.write && space == Space::msr && msr_writes_switched_off(machine)) {
-    return "the msr module has allow_writes=off.\nWrite 'on' to /sys/module/msr/parameters/allow_writes, or use "
-           "--access perf.";
-  }
+  if (failed.error == EPERM && is_locked_down(machine, failed)) return lockdown_cause;
+  if (failed.error == EPERM && failed.write && space == Space::msr && msr_writes_switched_off(machine))
+    return writes_off_cause;
   if (space == Space::pci) return "configuration space needs CAP_SYS_ADMIN.\nRun as root, or use --access perf.";
   if (failed.error == EPERM && space == Space::mmio) {
     return "/dev/mem needs CAP_SYS_RAWIO, and is closed for ranges that a driver holds.\nRun as root, boot with "

@@ -9,6 +9,12 @@ namespace pmukit {
 
 /// "MSR 0x189 (IA32_PERFEVTSEL3) on CPU 2". The name is the start of a trace comment, up to its first field.
 [[nodiscard]] std::string describe_register(const Register& reg, std::string_view name);
+inline constexpr const char* lockdown_cause =
+    "the kernel is in lockdown (Secure Boot).\nCount through the kernel with --access perf, or boot without lockdown.";
+inline constexpr const char* writes_off_cause =
+    "the msr module has allow_writes=off.\nWrite 'on' to /sys/module/msr/parameters/allow_writes, or use --access "
+    "perf.";
+
 /// The lockdown mode, if it is not "none".
 [[nodiscard]] std::optional<std::string> lockdown_mode(Machine& machine);
 [[nodiscard]] bool msr_writes_switched_off(Machine& machine);

@@ -265,6 +265,7 @@ std::vector<Session::Mismatch> Session::verify(std::span<const Register> control
     // Bits that kept their earlier value were dropped; any other change is someone else's.
     const bool ignored = ((read.value ^ shadow.before) & wrong) == 0;
     if (ignored) record(remember(index, read.value));
+    shadow.taken = shadow.taken || !ignored;
     mismatches.push_back(
         {read, ignored ? Status::write_ignored : Status::disturbed,
          fmt::format("{} reads {:#x}, but {:#x} was written: {}", describe_register(read.reg, read.comment), read.value,

@@ -49,6 +49,9 @@ class Session {
   /// Reads controls back. One that differs is `write_ignored` if it never held the value, else `disturbed`.
   [[nodiscard]] std::vector<Mismatch> verify(std::span<const Register> controls);
 
+  /// Whether verify() has found that someone else changed it. It is then theirs, and must not be written again.
+  [[nodiscard]] bool is_taken(const Register& reg) const { return shadows_[index_of_.at(reg)].taken; }
+
   /// Restores and unlocks. False if something could not be put back. The session can then be used afresh.
   bool finish();
   /// Whether it holds anything: between the first admit() that does, and finish().
@@ -64,6 +67,7 @@ class Session {
     std::uint64_t value = 0;
     std::uint64_t before = 0;  // The last value known to have been in it.
     std::uint64_t mask = 0;    // The bits written so far.
+    bool taken = false;
   };
 
   void claim(const std::vector<std::string>& keys);

@@ -148,7 +148,9 @@ class Restorer {
   }
 
   bool holds(const Control& control, std::uint64_t value, std::uint64_t ours) {
-    if (control.kind != Kind::state || !control.verified) return true;
+    // A counter with a guard stands still by now. Its low half shows whichever way it was written.
+    if (control.kind == Kind::counter && control.guard) ours = low_bits(32);
+    if ((control.kind != Kind::state && !control.guard) || !control.verified) return true;
     return ((read(control).value_or(value) ^ value) & ours & ~control.transient) == 0;
   }
 

@@ -12,7 +12,7 @@ namespace pmukit::sim {
 namespace {
 
 constexpr Nanoseconds access_time = 2'000;
-constexpr Nanoseconds longest_step = 10 * millisecond;
+constexpr Nanoseconds shortest_step = 10 * millisecond;
 constexpr Nanoseconds watchdog_period = second;
 constexpr const char* watchdog_file = "/proc/sys/kernel/nmi_watchdog";
 
@@ -155,7 +155,7 @@ int SimMachine::write_file(const std::string& path, const std::string& text) {
   if (!spec_.root) return EACCES;
   if (std::exchange(files_[path], text) == text) return 0;
   for (const SimCpu& cpu : spec_.cpus) {
-    if (path == watchdog_file) cores_.set_watchdog(cpu.id, text == "1");
+    if (path == watchdog_file && is_online(cpu.id)) cores_.set_watchdog(cpu.id, text == "1");
     if (path == online_file(cpu.id)) set_online(cpu.id, text == "1");
   }
   return 0;
@@ -198,7 +198,8 @@ void SimMachine::advance(Nanoseconds time) {
 }
 
 void SimMachine::sleep_until(Nanoseconds time) {
-  while (now_ < time) advance(std::min(time - now_, processes_.empty() ? watchdog_period : longest_step));
+  const Nanoseconds step = std::clamp((time - now_) / 10, shortest_step, watchdog_period);
+  while (now_ < time) advance(std::min(time - now_, step));
 }
 
 int SimMachine::perf_open(const perf_event_attr& attr, int pid, CpuId cpu, int group) {

@@ -26,7 +26,9 @@ void fail_each_access(const char* model, const char* events, bool writes_only, i
   Rig sound(model);
   const Result truth = run(sound).value();
   for (std::size_t victim = 0; victim < sound.log.size(); ++victim) {
-    if (writes_only && !sound.log[victim].write) continue;
+    // One lost starting write cannot be seen without a read while the CPU counts; a lasting fault is tested below.
+    const bool starts = sound.log[victim].reg.address == 0x38f && sound.log[victim].value >> 32 == 1;
+    if (writes_only && (!sound.log[victim].write || starts)) continue;
     BOOST_TEST_INFO_SCOPE("access " << victim << ": " << to_string(sound.log[victim].reg));
     Rig rig(model);
     rig.intercept = [&](Access&) { return rig.log.size() == victim ? std::optional(error) : std::nullopt; };
@@ -47,6 +49,15 @@ BOOST_AUTO_TEST_CASE(any_access_may_fail) {
 
 BOOST_AUTO_TEST_CASE(any_write_may_be_swallowed) {
   fail_each_access("haswell-ep,sockets=1,cores=2", "r81d0:u,instructions:u", true, 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_starting_write_that_never_takes_gives_no_zero) {
+  Rig rig("haswell-ep");
+  rig.intercept = [](Access& access) {
+    if (access.write && access.reg.address == 0x38f && access.value >> 32 == 1) access.value &= 0xf;
+    return std::nullopt;
+  };
+  BOOST_TEST(status(rig.count("2", "instructions"), "totals", 0) == "write-ignored");
 }
 
 BOOST_AUTO_TEST_CASE(someone_elses_counter_is_shown_and_worked_around) {
@@ -92,20 +103,26 @@ BOOST_AUTO_TEST_CASE(a_kept_watchdog_is_worked_around) {
   BOOST_TEST(rig.peek(2, 0x38d) == 0xb0U);
 }
 
-BOOST_AUTO_TEST_CASE(a_changed_control_nulls_its_own_readings_and_is_left) {
+void take_a_counter_in_mid_run(bool keep_watchdog) {
   Rig rig("skylake-sp");
   std::uint32_t taken = 0x186;
   rig.mid_run = [&] {
     while (rig.peek(2, taken) != 0x4181d0) ++taken;
     rig.poke(2, taken, 0x4300c5);
   };
-  const Result result = rig.count("2-3", "r81d0:u,instructions:u");
+  const Result result =
+      rig.count("2-3", "r81d0:u,instructions:u", [&](auto& request) { request.where.keep_watchdog = keep_watchdog; });
   BOOST_TEST(status(result, "readings", 0) == "disturbed");
   BOOST_TEST(cell(result, "readings", 1, "value").number().value_or(0) == chase_loads);
   BOOST_TEST(cell(result, "totals", 0, "value").is_null());
   BOOST_TEST(total(result, 1) == 6 * chase_loads);
   BOOST_TEST(result.invalid);
   BOOST_TEST(rig.peek(2, taken) == 0x4300c5U);
+}
+
+BOOST_AUTO_TEST_CASE(a_changed_control_nulls_its_own_readings_and_is_left) {
+  take_a_counter_in_mid_run(false);
+  take_a_counter_in_mid_run(true);
 }
 
 BOOST_AUTO_TEST_CASE(a_cpu_that_goes_offline_is_null_on_every_route) {

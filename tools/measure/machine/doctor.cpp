@@ -99,17 +99,12 @@ class Doctor {
   }
 
   void check_write_guards() {
-    const std::string cause =
-        access_cause(machine_, MsrDriver::msr, {.reg = msr(first_, 0), .write = true, .error = EPERM});
+    const auto shown = [&](const char* path) { return machine_.read_file(path).value_or("cannot be seen from here"); };
     const bool locked = lockdown_mode(machine_).has_value();
-    add("lockdown", locked ? "problem" : "ok", locked ? cause : "none");
-    if (msr_writes_switched_off(machine_)) {
-      add("allow_writes", "problem",
-          "off: the msr module refuses writes.\nWrite 'on' to /sys/module/msr/parameters/allow_writes.");
-    } else {
-      add("allow_writes", "ok",
-          machine_.read_file("/sys/module/msr/parameters/allow_writes").value_or("not known to be off"));
-    }
+    add("lockdown", locked ? "problem" : "ok", locked ? lockdown_cause : shown("/sys/kernel/security/lockdown"));
+    const bool off = msr_writes_switched_off(machine_);
+    add("allow_writes", off ? "problem" : "ok",
+        off ? writes_off_cause : shown("/sys/module/msr/parameters/allow_writes"));
     const bool tainted = (to_number(machine_.read_file("/proc/sys/kernel/tainted").value_or("")).value_or(0) & 4) != 0;
     add("taint", "note",
         fmt::format("any MSR write taints the kernel until reboot{}.\nIf that matters to your vendor's support, use "
