@@ -22,7 +22,7 @@ inline constexpr int max_repeats = 100'000;
 
 /// The steps of stat() that ranks and regions take in their own way.
 struct StatSteps {
-  /// May take rows out. A metric that needs one of them is then null.
+  /// Sees the whole selection, with the events of groups. It may leave rows uncounted; they keep their numbers.
   std::function<void(Selection&, const Placement&)> narrow = [](Selection&, const Placement&) {};
   std::function<std::vector<Track>(Attempt&, Selection&)> plan = [](Attempt& attempt, Selection& selection) {
     return attempt.plan(selection);

@@ -257,7 +257,11 @@ class RankShare {
 Selection without_rows(const Selection& selection, const std::function<bool(const Selection::Row&)>& goes) {
   Selection kept{.notes = selection.notes};
   for (const Selection::Row& row : selection.rows) {
-    if (!goes(row)) kept.add(row.event, row.core, row.request);
+    if (goes(row) || row.counted.empty()) {
+      kept.rows.push_back({row.event, row.core, row.request});
+    } else {
+      kept.add(row.event, row.core, row.request);
+    }
   }
   return kept;
 }
