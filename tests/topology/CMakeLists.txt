@@ -1,0 +1,1 @@
+pmukit_test(topology pmukit_sim)
