@@ -72,8 +72,11 @@ void read_box_fields(const Toml& owner, int filter, FieldSet& set) {
     const auto high = static_cast<int>(parse_number(ends.front(), what, 0, 63));
     const auto low = static_cast<int>(parse_number(ends.size() > 2 ? text : ends.back(), what, 0, high));
     const BoxField field{lower(entry.key()), low, high - low + 1, filter};
-    if ((set.known_bits(filter) & field.bits().mask()) != 0 || set.find(field.name) != nullptr) {
-      entry.fail(fmt::format("the field '{}' overlaps or repeats another", entry.key()));
+    for (const BoxField& other : set.all) {
+      if (other.name == field.name) entry.fail(fmt::format("two fields are called '{}'", field.name));
+      if (other.filter != filter || (other.bits().mask() & field.bits().mask()) == 0) continue;
+      owner.at("fields").fail(
+          fmt::format("'{0}' overlaps '{1}'; `{1} = false` removes a field", other.name, field.name));
     }
     set.all.push_back(field);
   }

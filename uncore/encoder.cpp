@@ -90,6 +90,12 @@ EventBits collect_bits(const BoxType& type, const BoxEventSpec& spec) {
   return bits;
 }
 
+/// The only term, if it has no value. perf's grammar reads the word "read" as the raw code 0xead.
+std::string lone_word(const std::vector<Term>& terms) {
+  if (terms.size() != 1) return "";
+  return !terms[0].value ? terms[0].name : terms[0].name == "config" && terms[0].value == "0xead" ? "read" : "";
+}
+
 Event encode_free_running(const BoxType& type, const BoxEventSpec& spec, Event event) {
   const auto choose = [&](const auto& matches) {
     const auto found = std::find_if(type.free_running.begin(), type.free_running.end(), matches);
@@ -102,8 +108,8 @@ Event encode_free_running(const BoxType& type, const BoxEventSpec& spec, Event e
     if (type.listed_per_box != 0) number %= type.listed_per_box;
     choose([&](const FreeRunningCounter& counter) { return counter.listed == number; });
     if (!event.free_running) bad_input("the address of counter {} of {} is not established", number, type.name);
-  } else if (spec.terms.size() == 1 && !spec.terms.front().value) {
-    choose([&](const FreeRunningCounter& counter) { return counter.name == spec.terms.front().name; });
+  } else if (const std::string name = lone_word(spec.terms); !name.empty()) {
+    choose([&](const FreeRunningCounter& counter) { return counter.name == name; });
   } else if (const EventBits bits = collect_bits(type, spec); !bits.qualified() && bits.config() != 0) {
     choose([&](const FreeRunningCounter& counter) { return counter.perf_config == bits.config(); });
   }
