@@ -55,6 +55,7 @@ void keep_counter(Plan& plan, const Box& box, const BoxCounter& counter, int wid
   Control control = control_of(box, counter.counter, name);
   control.kind = Kind::counter;
   control.guard = counter.control;
+  control.verified = false;  // No source says that all of them can be written.
   plan.wiped.push_back(control);
   if (width <= counter.counter.bytes * 8) return;
   control.reg = register_at(counter.counter, 4);

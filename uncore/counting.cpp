@@ -106,9 +106,10 @@ class UncorePlanner {
 
   void note_if_all_absent(const std::string& unit, const EventIndices& events) {
     if (unit == energy_unit || counted_.contains(unit)) return;
-    note(fmt::format(
-        "{} has no box to count on: {}", event(events.front()).name,
-        topology_.model.hypervisor ? "virtual machines have no uncore" : "the CPU lacks it, or the firmware hides it"));
+    note(fmt::format("{} has no box to count on: {}", event(events.front()).name,
+                     topology_.model.hypervisor ? "virtual machines have no uncore"
+                     : bus_.dry_run()           ? "the CPU lacks it, the firmware hides it, or it takes root to find it"
+                                                : "the CPU lacks it, or the firmware hides it"));
   }
 
   std::vector<Pass> schedule_box(const BoxType& type, const EventIndices& indices, const Resources& free) {

@@ -64,7 +64,7 @@ SocketRegisters read_socket_registers(const Toml& table) {
 }
 
 void read_energy_units(const Toml& table, const CpuModel& model, Uncore& uncore) {
-  uncore.has_energy = model.intel() && !lists_model(table.items("none"), model);
+  uncore.has_energy = !lists_model(table.items("none"), model);  // Other vendors have them through perf.
   for (const Toml& unit : table.items("fixed_units")) {
     if (!lists_model(unit.items("models"), model)) continue;
     uncore.fixed_energy_exponents[unit.at("domain").text()] = static_cast<int>(unit.at("exponent").number(31));

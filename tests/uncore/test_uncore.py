@@ -30,6 +30,10 @@ def stream(model, events, *more, **options):
     return stat(model, events, "--workload", f"stream:{STREAMED}", *more, **options)
 
 
+def refusal(model, events, env=None):
+    return run("stat", "--machine", f"sim:{model}", "-e", events, "--duration", 1, env=env, status=2).stderr
+
+
 def lines_on(result, socket):
     return sum(row["value"] for row in result["sockets"] if row["scope"] == f"socket{socket}")
 
@@ -63,7 +67,7 @@ def test_free_running_and_client_counters(model, event, access):
 def test_energy_has_the_true_unit_and_survives_its_wrap(model, access):
     """An idle simulated socket takes 30 W and its memory 4 W. Their counters start just before a wrap."""
     result = stat(model, "power/energy-pkg/,power/energy-ram/,power/energy-gpu/", "--duration", 10, "--access", access)
-    assert [row["value"] for row in result["totals"]] == [pytest.approx(600, rel=1e-4), pytest.approx(80, rel=1e-4), None]
+    assert [row["value"] for row in result["totals"]] == pytest.approx([600, 80, None], rel=1e-4)
     assert [(row["scope"], row["unit"]) for row in result["readings"][:2]] == [("socket0", "J"), ("socket1", "J")]
 
 
@@ -73,8 +77,8 @@ def test_platform_energy_counts_once_and_a_silent_domain_is_absent():
 
 
 def test_an_event_without_its_filter_asks_for_it():
-    done = run("stat", "--machine", "sim:haswell-ep", "-e", "uncore_cbox/event=0x35,umask=0x1/", "--duration", 1, status=2)
-    assert "opc=N" in done.stderr and "DRd (0x182)" in done.stderr
+    error = refusal("haswell-ep", "uncore_cbox/event=0x35,umask=0x1/")
+    assert "opc=N" in error and "DRd (0x182)" in error
 
 
 def test_topology_lists_boxes_with_their_addresses():
@@ -93,15 +97,15 @@ def configured(tmp_path, text, name="mine"):
     return {"PMUKIT_CONFIG": tmp_path}
 
 
-@pytest.mark.parametrize("text", [HOME_AGENT, "\ufeff" + HOME_AGENT.replace("agent", "Agent").replace("\n", " \r\n\r\n"),
+@pytest.mark.parametrize("text", [HOME_AGENT,
+                                  "\ufeff" + HOME_AGENT.replace("agent", "Agent").replace("\n", " \r\n\r\n"),
                                   HOME_AGENT.replace("space", "SPACE").replace("pci", "PCI").replace("2f", "0x2F")])
 def test_a_users_box_counts(text, tmp_path):
     env = configured(tmp_path, text)
     result = stream("haswell-ep", f"uncore_agent/event=0x1,umask=0x3/,{CAS}", "-C", 2, env=env)
     assert [row["value"] * 64 for row in result["totals"]] == [STREAMED, STREAMED]
     assert result["readings"][1]["scope"] == "socket0/agent1"
-    other = run("stat", "--machine", "sim:skylake-sp", "-e", "uncore_agent/event=0x1/", "--duration", 1, env=env, status=2)
-    assert "no box" in other.stderr
+    assert "no box" in refusal("skylake-sp", "uncore_agent/event=0x1/", env)
 
 
 def test_a_users_file_amends_a_built_in_box(tmp_path):
@@ -125,6 +129,5 @@ def test_a_users_file_amends_a_built_in_box(tmp_path):
     ("width = 48", 'needs = [{ events = "0x1", ask = ["opc"] }]', "'opc' is no field"),
 ])
 def test_a_mistake_in_a_users_box_is_named(old, new, message, tmp_path):
-    env = configured(tmp_path, HOME_AGENT.replace(old, new))
-    done = run("stat", "--machine", "sim:haswell-ep", "-e", "uncore_agent/event=0x1/", "--duration", 1, env=env, status=2)
-    assert message in done.stderr and "mine.toml" in done.stderr
+    error = refusal("haswell-ep", "uncore_agent/event=0x1/", configured(tmp_path, HOME_AGENT.replace(old, new)))
+    assert message in error and "mine.toml" in error
