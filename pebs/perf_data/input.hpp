@@ -22,6 +22,9 @@ class Input {
   /// Up to `count` bytes, which stay valid until `buffer` is used again.
   std::string_view read(std::uint64_t offset, std::uint64_t count, std::vector<char>& buffer) const;
   void append(std::string_view bytes);
+  /// For a writer of its own, which then tells the size.
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+  void grown_to(std::uint64_t size) { size_ = size; }
 
  private:
   Input() = default;

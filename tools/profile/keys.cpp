@@ -52,10 +52,6 @@ constexpr std::array<KeyFacts, 20> key_facts{{
 
 const KeyFacts& facts_of(KeyKind kind) { return key_facts[static_cast<int>(kind)]; }
 
-std::string line_text(const SourceLine& source) {
-  return fmt::format("{}:{}", source.file.substr(source.file.rfind('/') + 1), source.line);
-}
-
 /// The line of the function itself, not of what was inlined into it.
 SourceLine own_line(Binary& binary, std::uint64_t address) {
   const Inlining inlining = binary.inlining(address);
@@ -125,7 +121,7 @@ Label Vocabulary::line_label(Binary& binary, std::uint64_t address, bool outermo
   const std::string_view inlined = outermost ? "" : binary.inlining(address).function;
   std::string function = inlined.empty() ? function_name(binary, address) : profiles_.binaries().demangled(inlined);
   if (source.file.empty()) return {function + " (no line)", binary.name(), function};
-  return {line_text(source), binary.name(), std::move(function), std::string(source.file), source.line};
+  return {source.text(), binary.name(), std::move(function), std::string(source.file), source.line};
 }
 
 Label Vocabulary::loop_label(Binary& binary, std::uint64_t address) {
@@ -136,7 +132,7 @@ Label Vocabulary::loop_label(Binary& binary, std::uint64_t address) {
       if (address - start < loop.begin || address - start >= loop.end) continue;
       // The closing branch has the line of the `for` or `while`.
       const SourceLine source = binary.line(start + loop.end - 1);
-      const std::string where = source.file.empty() ? "" : " " + line_text(source);
+      const std::string where = source.file.empty() ? "" : " " + source.text();
       return {fmt::format("{}+{:#x}..{:#x}{}", name, loop.begin, loop.end, where), binary.name(), name,
               std::string(source.file), source.line};
     }

@@ -18,8 +18,8 @@ BinaryIdentity identify_kernel(const PerfFile& file, const RunningKernel& runnin
   const ProfileHeader& header = file.header();
   BinaryIdentity kernel{BinaryIdentity::Kind::kernel, std::string(perf_data::kernel_name)};
   kernel.build_id = recorded_build_id(header, kernel.path);
-  kernel.foreign = !header.hostname.empty() && !header.simulated() &&
-                   (header.hostname != running.hostname || header.os_release != running.release);
+  kernel.foreign =
+      !header.hostname.empty() && (header.hostname != running.hostname || header.os_release != running.release);
   for (const TaskChange& change : file.changes()) {
     if (!change.kernel || !change.name.starts_with(kernel.path)) continue;
     kernel.anchor = change.name.substr(kernel.path.size());
@@ -37,13 +37,14 @@ bool is_anonymous(std::string_view name) {
 
 Value text_or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
 
-Value::Map machine_of(const ProfileHeader& header) {
-  return {{"model", text_or_null(header.cpu_description)},
-          {"cpuid", text_or_null(header.cpu_id)},
-          {"hostname", text_or_null(header.hostname)},
-          {"kernel", text_or_null(header.os_release)},
-          {"arch", text_or_null(header.arch)},
-          {"simulated", header.simulated()}};
+Value machine_of(const PerfFile& file) {
+  const ProfileHeader& header = file.header();
+  const auto own = header.annotations.find("machine");
+  if (own != header.annotations.end()) return parse_json(own->second, "the machine described in " + file.name());
+  return Value::Map{{"model", text_or_null(header.cpu_id)},
+                    {"name", text_or_null(header.cpu_description)},
+                    {"host", text_or_null(header.hostname)},
+                    {"simulated", header.simulated()}};
 }
 
 }  // namespace
@@ -53,8 +54,11 @@ std::string printable(std::string text) {
   return text;
 }
 
-Profile::Profile(const std::string& path, Binaries& binaries, std::size_t first_event)
-    : file_(path), spaces_(file_.changes()), first_event_(first_event) {
+Profile::Profile(const std::string& path, const std::optional<RawDump>& raw, Binaries& binaries,
+                 std::size_t first_event)
+    : file_(path, raw ? convert_raw_dump(path, *raw) : perf_data::Input(path)),
+      spaces_(file_.changes()),
+      first_event_(first_event) {
   const BinaryIdentity kernel = identify_kernel(file_, binaries.kernel());
   kernel_ = binaries.add(kernel);
   for (const TaskChange& change : file_.changes()) {
@@ -95,7 +99,8 @@ Profile::CodeRange Profile::code_at(std::uint32_t pid, std::uint64_t ip, std::ui
   return range;
 }
 
-Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders)
+Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders,
+                   const std::optional<RawDump>& raw)
     : binaries_(binary_folders) {
   if (paths.empty()) bad_input("no profile is given");
   for (const std::string& folder : binary_folders) {
@@ -103,7 +108,7 @@ Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std:
     if (!std::filesystem::is_directory(folder, error)) bad_input("--binaries: {} is not a folder", folder);
   }
   for (const std::string& path : paths) {
-    const Profile& profile = files_.emplace_back(path, binaries_, events_.size());
+    const Profile& profile = files_.emplace_back(path, raw, binaries_, events_.size());
     for (const ProfileEvent& event : profile.file().header().events) events_.push_back({event.name, &event, &profile});
     if (events_.size() > ProfileHeader::max_events) {
       bad_input("the profiles have more than the limit of {} events", ProfileHeader::max_events);
@@ -161,12 +166,15 @@ Value::Map Profiles::facts() const {
   for (const Profile& profile : files_) {
     const PerfFile& file = profile.file();
     Value::Map facts{{"path", file.name()},
-                     {"machine", machine_of(file.header())},
+                     {"machine", machine_of(file)},
+                     {"kernel", text_or_null(file.header().os_release)},
                      {"command", Value::list_of(file.header().command)},
                      {"lost", file.lost()},
                      {"throttled", file.throttles()},
                      {"truncated", file.truncated()}};
-    for (const auto& [name, text] : file.header().annotations) facts.emplace_back(name, text);
+    for (const auto& [name, text] : file.header().annotations) {
+      if (name != "machine") facts.emplace_back(name, text);
+    }
     files.emplace_back(std::move(facts));
   }
   return {{"machine", files[0]["machine"]}, {"files", files}};

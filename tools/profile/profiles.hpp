@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pmukit/pebs/perf_data/reader.hpp"
+#include "pmukit/pebs/raw_dump.hpp"
 #include "pmukit/tools/measure/results/value.hpp"
 #include "pmukit/tools/profile/address_spaces.hpp"
 #include "pmukit/tools/profile/symbols/binary.hpp"
@@ -38,7 +39,7 @@ class Profile {
     BinaryId binary = Binaries::unknown;
   };
 
-  Profile(const std::string& path, Binaries& binaries, std::size_t first_event);
+  Profile(const std::string& path, const std::optional<RawDump>& raw, Binaries& binaries, std::size_t first_event);
 
   [[nodiscard]] const PerfFile& file() const { return file_; }
   [[nodiscard]] const AddressSpaces& spaces() const { return spaces_; }
@@ -67,8 +68,10 @@ class Profiles {
     const Profile* profile;
   };
 
-  /// A path may be "-". `binary_folders` are searched for binaries and debug files that have moved.
-  explicit Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders = {});
+  /// A path may be "-". `binary_folders` are searched for binaries and debug files that have moved. With `raw`, the
+  /// files are dumps of PEBS records.
+  explicit Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders = {},
+                    const std::optional<RawDump>& raw = std::nullopt);
 
   [[nodiscard]] const std::deque<Profile>& files() const { return files_; }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }

@@ -84,8 +84,17 @@ int PerfEvents::open(const perf_event_attr& attr, int pid, CpuId cpu, int group)
   return next_descriptor_++;
 }
 
-int PerfEvents::ioctl(int descriptor, unsigned long request, unsigned long /*argument*/) {
+int PerfEvents::ioctl(int descriptor, unsigned long request, unsigned long argument) {
   if (!events_.contains(descriptor)) return EBADF;
+  if (request == PERF_EVENT_IOC_ID) {
+    *reinterpret_cast<std::uint64_t*>(argument) = descriptor;
+    return 0;
+  }
+  if (request == PERF_EVENT_IOC_SET_OUTPUT) {
+    const auto target = events_.find(static_cast<int>(argument));
+    if (target == events_.end()) return EBADF;
+    return target->second.cpu == events_.at(descriptor).cpu ? sampling_.redirect(descriptor, target->first) : EINVAL;
+  }
   if (request != PERF_EVENT_IOC_ENABLE && request != PERF_EVENT_IOC_DISABLE) return ENOTTY;
   events_.at(descriptor).enabled = request == PERF_EVENT_IOC_ENABLE;
   return 0;
@@ -97,14 +106,25 @@ long PerfEvents::read(int descriptor, std::span<std::uint64_t> words) {
   std::vector<double> values{event.count};
   if ((event.attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED) != 0) values.push_back(event.time_enabled);
   if ((event.attr.read_format & PERF_FORMAT_TOTAL_TIME_RUNNING) != 0) values.push_back(event.time_running);
+  if ((event.attr.read_format & perf_data::read_format_lost) != 0)
+    values.push_back(static_cast<double>(sampling_.lost(descriptor)));
   if (words.size() < values.size()) return -ENOSPC;
   std::transform(values.begin(), values.end(), words.begin(), [](double value) { return std::llround(value); });
   return std::ssize(values) * 8;
 }
 
-void* PerfEvents::map(int /*descriptor*/, std::size_t /*bytes*/) {
-  errno = ENODEV;
+void* PerfEvents::map(int descriptor, std::size_t bytes) {
+  const auto event = events_.find(descriptor);
+  // Children on other CPUs would all write into one ring.
+  if (event != events_.end() && (event->second.cpu >= 0 || event->second.attr.inherit == 0))
+    return sampling_.map(descriptor, bytes);
+  errno = event != events_.end() ? EINVAL : EBADF;
   return nullptr;
+}
+
+void PerfEvents::close(int descriptor) {
+  events_.erase(descriptor);
+  sampling_.close(descriptor);
 }
 
 bool PerfEvents::unmodelled(int descriptor) const {
@@ -155,17 +175,24 @@ void PerfEvents::observe(const Activity& activity) {
         (event.pid == -1 || event.pid == activity.pid) && (event.cpu == -1 || event.cpu == activity.cpu->id);
     if (!watches || !is_on(event)) continue;
     const double share = running_share(event, *activity.cpu);
+    const double time = activity[Signal::cycles] / spec_.ghz;
     if (event.pid != -1) {
-      const double time = activity[Signal::cycles] / spec_.ghz;
       event.time_enabled += time;
       event.time_running += time * share;
       if (is_clock(event.attr)) event.count += time;
     }
     const perf_event_attr& attr = event.attr;
-    if (event.core == nullptr || (activity.kernel ? attr.exclude_kernel : attr.exclude_user) != 0) continue;
     // Only a precise event gets the bits of IA32_PEBS_ENABLE.
-    if ((attr.config & 0xffff) == event.core->latency_code && attr.precise_ip == 0) continue;
-    event.count += share * count_event(*event.core, attr.config, attr.config1, activity).value_or(0);
+    const bool dead =
+        event.core != nullptr && (attr.config & 0xffff) == event.core->latency_code && attr.precise_ip == 0;
+    double amount = 0;
+    if (!dead && (activity.kernel ? attr.exclude_kernel : attr.exclude_user) == 0) {
+      amount = event.core != nullptr ? share * count_event(*event.core, attr.config, attr.config1, activity).value_or(0)
+               : is_clock(attr)      ? time
+                                     : 0;
+    }
+    if (event.core != nullptr) event.count += amount;
+    sampling_.observe(descriptor, attr, event.core, activity, amount);
   }
 }
 

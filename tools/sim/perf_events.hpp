@@ -5,21 +5,21 @@
 #include <map>
 #include <span>
 
-#include "pmukit/tools/sim/device.hpp"
+#include "pmukit/tools/sim/sampling.hpp"
 
 namespace pmukit::sim {
 
 /// The kernel's perf_event interface, with its rules and errors. It counts beside the registers, not through them.
 class PerfEvents {
  public:
-  PerfEvents(const Spec& spec, const Files& files, const std::vector<std::unique_ptr<Device>>& devices)
-      : spec_(spec), files_(files), devices_(devices) {}
+  PerfEvents(const Spec& spec, Files& files, const std::vector<std::unique_ptr<Device>>& devices)
+      : spec_(spec), files_(files), devices_(devices), sampling_(spec, files) {}
 
   [[nodiscard]] int open(const perf_event_attr& attr, int pid, CpuId cpu, int group);
   [[nodiscard]] int ioctl(int descriptor, unsigned long request, unsigned long argument);
   [[nodiscard]] long read(int descriptor, std::span<std::uint64_t> words);
   [[nodiscard]] void* map(int descriptor, std::size_t bytes);
-  void close(int descriptor) { events_.erase(descriptor); }
+  void close(int descriptor);
   [[nodiscard]] bool unmodelled(int descriptor) const;
 
   void exec(int pid);
@@ -52,6 +52,7 @@ class PerfEvents {
   const Files& files_;
   const std::vector<std::unique_ptr<Device>>& devices_;
   std::map<int, Event> events_;
+  Sampling sampling_;
   int next_descriptor_ = 1000;
 };
 

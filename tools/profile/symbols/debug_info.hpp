@@ -10,6 +10,11 @@ namespace pmukit {
 struct SourceLine {
   std::string_view file;  ///< Empty if it is not known.
   int line = 0;
+
+  /// "main.cpp:12".
+  [[nodiscard]] std::string text() const {
+    return std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(line);
+  }
 };
 
 struct Inlining {

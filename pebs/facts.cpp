@@ -1,0 +1,99 @@
+#include "pmukit/pebs/facts.hpp"
+
+#include <algorithm>
+
+#include "pmukit/msr/field.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/pebs/pebs_record.hpp"
+
+namespace pmukit {
+namespace {
+
+/// Edge, any thread, invert and cmask, none of which a PEBS event may have.
+constexpr std::uint64_t qualifying_bits = 0xffa40000;
+
+template <typename Enum>
+Enum enum_named(std::string_view name, const Toml& place) {
+  for (int value = 0; value <= static_cast<int>(Enum::unknown); ++value) {
+    if (equal_ignoring_case(to_string(static_cast<Enum>(value)), name)) return static_cast<Enum>(value);
+  }
+  place.fail("'" + std::string(name) + "' is not a level of memory or the result of a snoop");
+}
+
+PebsFacts::StatusBits read_status_bits(const Toml& table) {
+  table.allow_only({"code", "source", "l1_hit", "tlb_miss", "locked", "data_block", "address_block"});
+  return {table.number_or("source", 0), table.number_or("l1_hit", 0),     table.number_or("tlb_miss", 0),
+          table.number_or("locked", 0), table.number_or("data_block", 0), table.number_or("address_block", 0)};
+}
+
+std::vector<CodeRange> read_precise_codes(const Toml& list) {
+  if (list.text() == "all") return {{0, 0, 0}};
+  std::vector<CodeRange> codes;
+  for (const std::string_view word : words(list.text())) {
+    if (!to_number(word, 16) || word.size() > 4) list.fail("an event code has two or four hexadecimal digits");
+    const auto code = static_cast<std::uint16_t>(to_number(word, 16).value_or(0));
+    codes.push_back({code, code, static_cast<std::uint16_t>(word.size() > 2 ? 0xffff : 0xff)});
+  }
+  return codes;
+}
+
+PebsFacts read_pebs_facts(const Toml& file) {
+  file.allow_only(
+      {"base", "generations", "format", "least_period", "two_latencies", "precise", "status", "stores", "sources"});
+  PebsFacts facts{.format = static_cast<int>(file.at("format").number(newest_pebs_format)),
+                  .least_period = file.number_or("least_period", 1),
+                  .two_latencies = file.flag_or("two_latencies", false),
+                  .precise = read_precise_codes(file.at("precise")),
+                  .status = read_status_bits(file.at("status"))};
+  for (const Toml& source : file.members("sources")) {
+    if (!to_number(source.key())) source.fail("a source's key is its code");
+    const auto parts = split(source.text(), ',');
+    facts.sources[to_number(source.key()).value_or(0)] = {
+        enum_named<MemoryLevel>(parts[0], source),
+        parts.size() > 1 ? enum_named<Snoop>(parts[1], source) : Snoop::unknown};
+  }
+  if (const Toml* stores = file.find("stores")) {
+    facts.store_code = stores->at("code").number(UINT16_MAX);
+    facts.store_status = read_status_bits(*stores);
+    if (facts.stores_have_latency())
+      facts.store_status = {facts.status.source, 0, facts.status.tlb_miss, facts.status.locked};
+  }
+  return facts;
+}
+
+}  // namespace
+
+bool PebsFacts::is_precise(std::uint64_t select) const {
+  return (select & qualifying_bits) == 0 && contains_code(precise, select);
+}
+
+DataSource PebsFacts::data_source(std::uint64_t word, bool store) const {
+  const StatusBits& bits = store ? store_status : status;
+  DataSource::Parts parts{.store = store};
+  if (bits.l1_hit != 0) {
+    parts.level = (word & bits.l1_hit) != 0 ? MemoryLevel::l1 : MemoryLevel::l1_miss;
+  } else if (const auto known = sources.find(word & bits.source); known != sources.end()) {
+    std::tie(parts.level, parts.snoop) = known->second;
+  }
+  if (bits.tlb_miss != 0) parts.tlb = (word & bits.tlb_miss) != 0 ? TlbResult::miss : TlbResult::hit;
+  parts.locked = (word & bits.locked) != 0;
+  parts.blocked_on_data = (word & bits.data_block) != 0;
+  parts.blocked_on_address = (word & bits.address_block) != 0;
+  return DataSource::of(parts);
+}
+
+std::optional<PebsFacts> find_pebs_facts(std::string_view generation) {
+  const DataFolder folder(pebs_data(), "pebs");
+  std::vector<std::string> names = folder.user_names();
+  for (std::string& name : folder.names()) names.push_back(std::move(name));
+  for (const std::string& name : names) {
+    const Toml file = folder.load(name);
+    const auto listed = file.items("generations");
+    if (std::any_of(listed.begin(), listed.end(), [&](const Toml& item) { return item.text() == generation; })) {
+      return read_pebs_facts(file);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace pmukit

@@ -1,0 +1,76 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/profile/record.hpp"
+
+namespace pmukit::cli {
+namespace {
+
+Options record_options() {
+  return Options{
+             {"event,e", "EVENTS", "events, separated by commas; by default cycles, or cpu-clock without a PMU", true},
+             {"load-latency", "CYCLES", "sample loads slower than this, with their address, source and latency"},
+             {"stores", nullptr, "sample stores, with their address"},
+             {"data,d", nullptr, "give other precise events and page faults their virtual and physical addresses"},
+             {"user-only", nullptr, "leave out kernel mode, unless an event says :k"},
+             {"frequency,F", "HZ", "samples a second for each event; by default 4000, but every page fault"},
+             {"period,c", "N", "sample every Nth event instead"},
+             {"pid,p", "PIDS", "sample running processes, until they, --duration or the command end", true},
+             {"buffer", "SIZE", "the kernel's buffer for each CPU, such as 4M"},
+             {"output,o", "FILE", "write the profile to FILE; by default perf.data"},
+             {"format", "FORMAT", "the summary as csv or json on standard output, not as a table on standard error"}} +
+         measure_options();
+}
+
+std::vector<int> pids_of(const Arguments& arguments) {
+  std::vector<int> pids;
+  for (const std::string& list : arguments.all("pid")) {
+    for (const std::string_view text : split(list, ','))
+      pids.push_back(static_cast<int>(parse_number(text, "--pid", 1, INT32_MAX)));
+  }
+  std::sort(pids.begin(), pids.end());
+  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+  return pids;
+}
+
+int run_record(const Arguments& arguments) {
+  Arguments of_summary = arguments;
+  of_summary.options.erase("output");
+  Output output(of_summary);
+  const auto number = [&](const char* name, std::uint64_t min, std::uint64_t max) {
+    return arguments.has(name) ? std::optional(arguments.number(name, 0, min, max)) : std::nullopt;
+  };
+  const RecordRequest request{
+      .where = measure_options_from(arguments, output),
+      .output = arguments.text("output", "perf.data"),
+      .events = arguments.all("event"),
+      .load_latency = number("load-latency", min_latency_threshold, latency_threshold.max()),
+      .stores = arguments.has("stores"),
+      .data = arguments.has("data"),
+      .frequency = number("frequency", 1, INT32_MAX),
+      .period = number("period", 1, INT64_MAX),
+      .pids = pids_of(arguments),
+      .buffer_bytes = arguments.has("buffer") ? parse_size(arguments.text("buffer"), "--buffer", 1, UINT64_MAX) : 0};
+  CommandHost host(arguments, !arguments.has("user-only"));
+  Result result = record(*host, request);
+  if (output.format() == Format::table && !arguments.has("dry-run")) {
+    // The result is the file. Standard output stays the command's.
+    std::ignore = write_all(STDERR_FILENO, render(result, Format::table));
+    result = {.notes = result.notes, .invalid = result.invalid, .command_status = result.command_status};
+  }
+  return host.finish(output, result);
+}
+
+const Registration record_registration({"record", "Sample into a perf.data file", nullptr, true, record_options,
+                                        "sudo pmukit record --load-latency 30 -o app.data -- ./app\n"
+                                        "pmukit record -e cpu-clock,page-faults -o app.data -- ./app\n"
+                                        "pmukit record --machine sim:haswell-ep --load-latency 3 --workload mixed",
+                                        run_record});
+
+}  // namespace
+}  // namespace pmukit::cli
