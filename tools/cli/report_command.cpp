@@ -1,6 +1,11 @@
+#include <filesystem>
+
+#include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/tools/cli/command.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/chart/profile_charts.hpp"
 #include "pmukit/tools/cli/output.hpp"
+#include "pmukit/tools/cli/plot_options.hpp"
 #include "pmukit/tools/profile/report.hpp"
 #include "pmukit/tools/profile/sample_text.hpp"
 
@@ -21,8 +26,17 @@ Options report_options() {
              {"time", "FROM..TO", "only samples of these seconds since the first"},
              {"samples", nullptr, "write every sample as CSV, with a column for each key of --by"},
              {"binaries", "DIR", "look here first for programs, libraries and debug files", true},
+             {"chart", "KIND", "for --plot: iceberg, interleaved, xy or latency; by default the one that suits --by"},
+             {"normalize", "SCALE", "scale each event in a chart to its total (the default) or its max"},
+             {"html", "FILE", "write one page with the charts and tables"},
+             {"raw-pebs", nullptr, "the files are dumps of PEBS records, from the CPU that --model names"},
+             {"model", "MODEL", "for --raw-pebs: haswell-ep, GenuineIntel-6-3F"},
+             {"core-type", "TYPE", "for --raw-pebs on a hybrid part: p or e"},
+             {"pebs-format", "N", "for --raw-pebs: 1 to 6, if it is not the model's usual one"},
+             {"pebs-event", "KIND", "for --raw-pebs: loads (the default), stores or other"},
+             {"maps", "FILE", "for --raw-pebs: a copy of the program's /proc/PID/maps, for symbols"},
          } +
-         output_options();
+         plot_options() + output_options();
 }
 
 SampleChoice choice_of(const Arguments& arguments) {
@@ -30,11 +44,32 @@ SampleChoice choice_of(const Arguments& arguments) {
           arguments.text("time")};
 }
 
-int list_samples(const Arguments& arguments, Output& output) {
-  if (arguments.has("top") || arguments.has("sort") || output.format() == Format::json) {
-    bad_input("--samples writes every sample as CSV in the order of time, so it takes no --top, --sort or JSON");
+std::optional<RawDump> raw_dump_of(const Arguments& arguments) {
+  if (!arguments.has("raw-pebs")) {
+    for (const char* name : {"model", "core-type", "pebs-format", "pebs-event", "maps"}) {
+      if (arguments.has(name)) bad_input("--{} goes with --raw-pebs; a perf.data file describes itself", name);
+    }
+    return std::nullopt;
   }
-  Profiles profiles(arguments.operands, arguments.all("binaries"));
+  if (!arguments.has("model"))
+    bad_input("--raw-pebs needs --model, since records mean different things on each generation");
+  const CpuModel model = parse_model(arguments.text("model"));
+  if (model.hybrid && !arguments.has("core-type"))
+    bad_input("{} has several types of core; give --core-type", arguments.text("model"));
+  RawDump dump{describe_core(model, parse_core_type(arguments.text("core-type"), model)).generation};
+  if (arguments.has("pebs-format")) dump.format = arguments.number("pebs-format", 0, 1, newest_pebs_format);
+  dump.event =
+      PebsEvent(parse_choice(arguments.text("pebs-event", "loads"), "--pebs-event", {"loads", "stores", "other"}));
+  if (arguments.has("maps")) dump.maps = read_file(arguments.text("maps"));
+  return dump;
+}
+
+int list_samples(const Arguments& arguments, Output& output) {
+  for (const char* name : {"top", "sort", "plot", "html"}) {
+    if (arguments.has(name)) bad_input("--samples writes every sample in the order of time, so it takes no --{}", name);
+  }
+  if (output.format() == Format::json) bad_input("--samples writes CSV, not JSON");
+  Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   write_samples(profiles, arguments.has("by") ? arguments.all("by") : std::vector<std::string>{"function,dso"},
                 choice_of(arguments), [&](std::string_view bytes) { output.write(bytes); });
   output.commit();
@@ -42,17 +77,56 @@ int list_samples(const Arguments& arguments, Output& output) {
   return 0;
 }
 
+/// --plot and --html.
+class Drawings {
+ public:
+  explicit Drawings(const Arguments& arguments)
+      : arguments_(arguments), normalize_(parse_normalize(arguments.text("normalize", "total"))), plot_(arguments) {
+    if (arguments.has("chart") && !plot_) bad_input("--chart needs --plot FILE to draw into");
+    if (!arguments.has("html")) return;
+    expect_gnuplot();
+    page_.emplace(arguments.text("html"));
+  }
+
+  void write(Profiles& profiles, const ReportOptions& options) {
+    const std::string key(arguments_.has("by") ? split(options.by[0], ',')[0] : "");
+    plot_.write([&] { return profile_chart(profiles, {arguments_.text("chart"), key, normalize_, options.choice}); });
+    if (!page_) return;
+    page_->write(html_report(profiles, options, normalize_));
+    page_->commit();
+  }
+
+ private:
+  const Arguments& arguments_;
+  Normalize normalize_;
+  Plot plot_;
+  std::optional<OutputFile> page_;
+};
+
+void expect_inputs_are_kept(const Arguments& arguments) {
+  for (const char* name : {"output", "plot", "html"}) {
+    for (const std::string& input : arguments.operands) {
+      std::error_code missing;
+      if (std::filesystem::equivalent(input, arguments.text(name), missing))
+        bad_input("--{} would overwrite the profile {}", name, input);
+    }
+  }
+}
+
 int run_report(const Arguments& arguments) {
   if (arguments.operands.empty()) bad_input("name the profile to read, as in 'pmukit report perf.data'");
+  expect_inputs_are_kept(arguments);
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
+  Drawings drawings(arguments);
   const bool for_people = output.format() == Format::table;
   ReportOptions options{.choice = choice_of(arguments)};
   if (arguments.has("by")) options.by = arguments.all("by");
   options.top = arguments.number("top", options.top, 0, UINT32_MAX);
   options.sort = arguments.text("sort", options.sort);
-  Profiles profiles(arguments.operands, arguments.all("binaries"));
+  Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   Reduction reduction(profiles, options);
+  drawings.write(profiles, options);
   if (!for_people && !arguments.has("top") && reduction.rows().size() < reduction.distinct_rows()) {
     note(fmt::format("these are the first {} of {} rows; --top 0 gives all", options.top, reduction.distinct_rows()));
   }
@@ -62,7 +136,8 @@ int run_report(const Arguments& arguments) {
 
 const Registration report_command({"report", "Reduce and chart profiles", "FILE...", false, report_options,
                                    "pmukit report app.data --by line\n"
-                                   "pmukit report time.data misses.data --by function\n"
+                                   "pmukit report time.data misses.data --html report.html\n"
+                                   "pmukit report app.data --by bin:64 --chart iceberg --plot iceberg.svg\n"
                                    "pmukit report app.data --by cacheline,thread --where source='*DRAM'\n"
                                    "pmukit report app.data --samples -o samples.csv",
                                    run_report});

@@ -1,0 +1,2 @@
+pmukit_library(chart PUBLIC pmukit_profile)
+pmukit_embed(chart)
