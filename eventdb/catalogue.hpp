@@ -77,6 +77,8 @@ class Catalogue {
   /// Every name that `wanted` accepts, each from the first source that has it. One that
   /// cannot be encoded has no unit, and Event::incomplete says why.
   [[nodiscard]] std::vector<Event> list(const std::function<bool(const std::string&)>& wanted) const;
+  /// The first description that any source has for a name.
+  [[nodiscard]] std::string description_of(std::string_view name) const;
   /// The documented events with the unit, event code and umask of `event`, from the first source that has any.
   [[nodiscard]] std::vector<Event> relatives(const Event& event) const;
   /// The names to which Intel's lists and libpfm4 give different bits.

@@ -183,7 +183,10 @@ std::optional<Resolver::Found> Resolver::find_in_box(const Spelling& spelling, c
 std::string Resolver::place_of(const Spelling& spelling) const {
   if (!spelling.pmu.empty() && !is_core_pmu(spelling.pmu)) return spelling.pmu;
   const std::string& pmu = spelling.library_pmu;
-  if (pmu == "rapl") return "";
+  if (pmu == "rapl") {
+    if (upper(spelling.name).starts_with("RAPL_")) return "";
+    bad_input("energy is power/energy-pkg/, power/energy-ram/ and so on, with a row for each socket");
+  }
   if (!rules_.libpfm_boxes.empty() && pmu.starts_with(rules_.libpfm_boxes)) return pmu;
   const bool family =
       rules_.libpfm.ends_with('*') && pmu.starts_with(rules_.libpfm.substr(0, rules_.libpfm.size() - 1));

@@ -28,6 +28,8 @@ class Resolver {
   [[nodiscard]] Resolver without_intel_lists() const;
   /// The first source's definition, leaving out those that are being expanded.
   [[nodiscard]] std::optional<Found> find(std::string_view name);
+  /// The names that have a unit mask after this one.
+  [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
 
   [[nodiscard]] const CoreRules& rules() const { return rules_; }
   [[nodiscard]] const SourceList& sources() const { return sources_; }
@@ -52,7 +54,6 @@ class Resolver {
   [[nodiscard]] Draft draft_found(const Found& found);
   [[nodiscard]] Draft draft_text(const Definition& definition);
   [[nodiscard]] std::optional<Found> find_in_box(const Spelling& spelling, const std::string& box);
-  [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
   void modify(Draft& draft, const Spelling& spelling, bool named) const;
   [[nodiscard]] Event finish(const Draft& draft) const;
   static void forget_field(BoxEventSpec& spec, const std::string& field);
@@ -66,7 +67,8 @@ class Resolver {
   [[noreturn]] void unknown(const std::string& name);
   [[nodiscard]] bool knows(const std::string& name);
   [[nodiscard]] std::vector<std::string> near_names(const std::string& name) const;
-  [[nodiscard]] std::vector<std::string> models_with(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> models_with(const std::string& name,
+                                                     const std::vector<std::string>& candidates) const;
 
   CpuModel model_;
   CoreType type_;

@@ -217,6 +217,10 @@ void read_named(std::string_view text, bool first_is_mask, Spelling& spelling) {
       spelling.name += fmt::format(".{}", parts[i]);
     }
   }
+  if (!equal_ignoring_case(spelling.name, "GENERIC_EVENT")) return;
+  // likwid's raw event.
+  spelling.name.clear();
+  if (spelling.counter) spelling.pmu = lower(spelling.counter->box);
 }
 
 void read_pmu_terms(std::string_view text, Spelling& spelling) {

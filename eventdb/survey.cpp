@@ -75,6 +75,15 @@ std::vector<Event> Catalogue::list(const std::function<bool(const std::string&)>
   return events;
 }
 
+std::string Catalogue::description_of(std::string_view name) const {
+  for (const auto& source : resolver_->sources()) {
+    if (source->for_boxes() && !name.starts_with("UNC")) continue;
+    if (const auto definition = source->find(name); definition && !definition->description.empty())
+      return definition->description;
+  }
+  return "";
+}
+
 std::vector<Event> Catalogue::relatives(const Event& event) const {
   std::vector<Event> events;
   std::set<std::string> seen;

@@ -57,9 +57,10 @@ std::vector<std::string> Resolver::near_names(const std::string& name) const {
   return nearest;
 }
 
-std::vector<std::string> Resolver::models_with(const std::string& name) const {
+std::vector<std::string> Resolver::models_with(const std::string& name,
+                                               const std::vector<std::string>& candidates) const {
   std::vector<std::string> models;
-  for (const std::string& other : model_names()) {
+  for (const std::string& other : candidates) {
     const CpuModel model = parse_model(other);
     for (const CoreType type : core_types(model)) {
       try {
@@ -77,9 +78,15 @@ std::vector<std::string> Resolver::models_with(const std::string& name) const {
 void Resolver::unknown(const std::string& name) {
   std::string message = fmt::format("{} has no event '{}'", rules_.model, name);
   if (model_.hybrid) message += fmt::format(" on {}", rules_.core.perf_name);
+  // On a hybrid part this is no mistake, so it must be quick.
+  if (auto own = models_with(name, model_.hybrid ? std::vector{rules_.model} : std::vector<std::string>());
+      !own.empty()) {
+    message += fmt::format("; {} has it. Choose that type of core with --core-type or -C", join(own, ", "));
+    throw UnknownEvent(message, std::move(own));
+  }
   if (const auto near = near_names(name); !near.empty()) message += fmt::format(". Did you mean {}?", join(near, ", "));
   if (!message.ends_with('?')) message += '.';
-  std::vector<std::string> models = models_with(name);
+  std::vector<std::string> models = models_with(name, model_names());
   if (!models.empty()) message += fmt::format("\nThese CPUs have it: {}.", join(models, ", "));
   if (!has_intel_list() && model_.intel() && !upper(name).starts_with("PAPI_")) {
     message +=

@@ -53,6 +53,17 @@ const Libpfm& libpfm() {
   return library;
 }
 
+constexpr const char* any_filters[] = {":nf=1", ":OPC_DRD", ":OPC_DRD:nf=1", ":ff=1"};
+
+int encode_with_libpfm(const std::string& text, std::vector<std::uint64_t>& words) {
+  constexpr int most_words = 8;
+  words.assign(most_words, 0);
+  pfm_pmu_encode_arg_t encoding{.codes = words.data(), .size = sizeof encoding, .count = most_words};
+  const int error = libpfm().pfm_get_os_event_encoding(text.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &encoding);
+  words.resize(error == PFM_SUCCESS ? encoding.count : 0);
+  return error;
+}
+
 struct UnitMask {
   std::string_view name;
   std::string_view description;
@@ -99,12 +110,11 @@ class LibpfmSource : public Source {
         continue;
       const std::string_view rest = name.substr(event.name.size());
       if (rest.empty() && event.masks().empty()) return define(event, {}, event.description);
-      if (rest.starts_with('.')) {
-        if (auto definition = with_masks(event, std::span(parts).subspan(1))) return definition;
-      } else if (rest.starts_with('_') && parts.size() == 1) {
-        const std::string_view mask = rest.substr(1);
-        if (auto definition = with_masks(event, {&mask, 1})) return definition;
-      }
+      if (!rest.starts_with('.') && (!rest.starts_with('_') || parts.size() > 1)) continue;
+      // Where Intel has `OCR.A.B`, libpfm4 has the one unit mask `A_B`.
+      const std::string_view mask = std::string_view(key).substr(event.name.size() + 1);
+      if (auto definition = with_masks(event, {&mask, 1}, false)) return definition;
+      if (auto definition = parts.size() > 1 ? with_masks(event, std::span(parts).subspan(1), true) : std::nullopt) return definition;
     }
     return std::nullopt;
   }
@@ -149,16 +159,16 @@ class LibpfmSource : public Source {
     return *events_;
   }
 
-  /// Each part is a unit mask, or one of libpfm4's own modifiers such as `nf=1`.
+  /// Each part is a unit mask or, with `modifiers`, one of libpfm4's own such as `nf=1`.
   [[nodiscard]] std::optional<Definition> with_masks(const LibraryEvent& event,
-                                                     std::span<const std::string_view> parts) const {
+                                                     std::span<const std::string_view> parts, bool modifiers) const {
     const auto masks = event.masks();
     std::vector<std::string> names;
     std::string description(event.description);
     for (const std::string_view part : parts) {
       const auto mask =
           std::find_if(masks.begin(), masks.end(), [&](auto m) { return equal_ignoring_case(m.name, part); });
-      if (mask == masks.end() && part.find('=') == std::string_view::npos) return std::nullopt;
+      if (mask == masks.end() && (!modifiers || part.find('=') == std::string_view::npos)) return std::nullopt;
       names.emplace_back(mask != masks.end() ? mask->name : part);
       if (mask != masks.end())
         description += fmt::format("{} {}", description.ends_with('.') ? "" : ":", mask->description);
@@ -171,20 +181,24 @@ class LibpfmSource : public Source {
     parts.insert(parts.begin(), std::string(event.name));
     Definition definition{.name = join(parts, "."), .description = std::string(description)};
     if (for_boxes_) definition.unit = without_index(event.pmu);
-    std::uint64_t words[8] = {};
-    pfm_pmu_encode_arg_t encoding{.codes = words, .size = sizeof encoding, .count = std::size(words)};
     const std::string text = fmt::format("{}::{}", event.pmu, join(parts, ":"));
-    const int error = libpfm().pfm_get_os_event_encoding(text.c_str(), PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &encoding);
+    const int error = encode_with_libpfm(text, definition.words);
     if (error != PFM_SUCCESS) {
-      definition.withheld =
-          fmt::format("libpfm4 cannot encode {} as it stands: {}", text, libpfm().pfm_strerror(error));
+      // It wants a filter's value first. Any will do to learn the control; the box asks for the real one.
+      const bool control_known =
+          for_boxes_ && std::any_of(std::begin(any_filters), std::end(any_filters), [&](const char* filter) {
+            return encode_with_libpfm(text + filter, definition.words) == PFM_SUCCESS;
+          });
+      definition.words.resize(control_known ? 1 : 0);
+      if (!control_known)
+        definition.withheld = fmt::format("libpfm4 cannot encode {}: {}", text, libpfm().pfm_strerror(error));
       return definition;
     }
-    // Its latency threshold, unless typed, is only a default, and it gives a second word to some events that have none.
+    // Its latency threshold is only a default, and it gives a second word to some events that have none.
     const bool has_extra = std::any_of(extras_.begin(), extras_.end(), [&](const ExtraRegister& extra) {
-      return extra.code == evtsel::code.get(words[0]) && extra.term != "ldlat";
+      return extra.code == evtsel::code.get(definition.words.front()) && extra.term != "ldlat";
     });
-    definition.words.assign(words, words + (for_boxes_ || has_extra ? encoding.count : 1));
+    if (!for_boxes_ && !has_extra) definition.words.resize(1);
     return definition;
   }
 

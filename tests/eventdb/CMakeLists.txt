@@ -1,1 +1,1 @@
-pmukit_test(eventdb pmukit_eventdb)
+pmukit_test(eventdb pmukit_uncore)

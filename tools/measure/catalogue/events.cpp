@@ -65,7 +65,7 @@ Result encode_events(const ModelEvents& events, const std::vector<std::string>& 
     for (const Event& event : found) {
       std::vector<std::string> notes{event.incomplete, event.caution};
       if (!event.terms.empty()) notes.push_back(bits_of(event));
-      if (event.source == "raw" && event.unit != energy_unit && !event.free_running)
+      if (event.source == "raw" && event.unit != energy_unit && (event.counters != 0 || event.unit == core_unit))
         notes.push_back(Naming(core->catalogue, event).in_words());
       std::erase(notes, "");
       table.rows.push_back(event_cells(event));
@@ -79,8 +79,9 @@ Result list_events(const ModelEvents& events, const std::vector<std::string>& pa
   const auto wanted = [&](const std::string& name) { return matches_any(patterns, name); };
   const Catalogue& catalogue = events.core().catalogue;
   std::vector<Event> all = catalogue.list(wanted);
-  // Such as energy on a model without it.
-  std::erase_if(all, [](const Event& event) { return event.unit.empty() && event.source == "built-in"; });
+  // Such as energy on a model without it, or what libpfm4 puts outside the register.
+  std::erase_if(
+      all, [](const Event& event) { return event.unit.empty() && event.source != "intel" && event.source != "user"; });
   for (const std::string& name : software_event_names()) {
     if (wanted(name)) all.push_back(catalogue.inspect(name).front());
   }
@@ -101,7 +102,7 @@ Result list_events(const ModelEvents& events, const std::vector<std::string>& pa
   table.columns.insert(table.columns.end(), {{"note", Show::hidden}, {"description"}});
   for (const Event& event : all) {
     std::string description = event.description.empty() ? event_meaning(event.known_as) : event.description;
-    if (description.empty() && !event.terms.empty()) description = bits_of(event);
+    if (description.empty()) description = event.terms.empty() ? catalogue.description_of(event.name) : bits_of(event);
     table.rows.push_back(event_cells(event));
     table.rows.back().insert(table.rows.back().end(), {event.incomplete, description});
   }

@@ -37,6 +37,8 @@ std::string meaning_of(const Event& event, const Naming& naming) {
 Explanation explain_one(const Event& event, const Core& core) {
   const Naming naming(core.catalogue, event);
   Explanation explanation{event, &core, naming.names(), naming.in_words(), meaning_of(event, naming)};
+  if (explanation.meaning.empty() && !naming.exact.empty())
+    explanation.meaning = core.catalogue.description_of(naming.exact.front().known_as);
   if (event.unit == software_unit) explanation.identity = "counted by the kernel";
   if (event.unit == energy_unit) explanation.identity = "an energy counter, in joules";
   if (event.free_running && naming.exact.empty()) explanation.identity = "a free-running counter";
