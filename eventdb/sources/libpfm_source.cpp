@@ -114,7 +114,8 @@ class LibpfmSource : public Source {
       // Where Intel has `OCR.A.B`, libpfm4 has the one unit mask `A_B`.
       const std::string_view mask = std::string_view(key).substr(event.name.size() + 1);
       if (auto definition = with_masks(event, {&mask, 1}, false)) return definition;
-      if (auto definition = parts.size() > 1 ? with_masks(event, std::span(parts).subspan(1), true) : std::nullopt) return definition;
+      if (auto definition = parts.size() > 1 ? with_masks(event, std::span(parts).subspan(1), true) : std::nullopt)
+        return definition;
     }
     return std::nullopt;
   }
@@ -160,8 +161,8 @@ class LibpfmSource : public Source {
   }
 
   /// Each part is a unit mask or, with `modifiers`, one of libpfm4's own such as `nf=1`.
-  [[nodiscard]] std::optional<Definition> with_masks(const LibraryEvent& event,
-                                                     std::span<const std::string_view> parts, bool modifiers) const {
+  [[nodiscard]] std::optional<Definition> with_masks(const LibraryEvent& event, std::span<const std::string_view> parts,
+                                                     bool modifiers) const {
     const auto masks = event.masks();
     std::vector<std::string> names;
     std::string description(event.description);

@@ -110,18 +110,23 @@ BOOST_AUTO_TEST_CASE(nehalems_unreliable_mispredicts_are_replaced_where_cpuid_sa
 }
 
 BOOST_AUTO_TEST_CASE(no_spelling_of_intels_names_finds_other_bits_without_the_lists, *testing::needs_data()) {
-  for (const char* name : {"nehalem-ep", "westmere-ep", "sandybridge", "sandybridge-ep", "haswell", "haswell-ep", "broadwell-ep", "skylake", "skylake-sp", "icelake", "icelake-sp", "sapphirerapids"}) {
+  for (const char* name : {"nehalem-ep", "westmere-ep", "sandybridge", "sandybridge-ep", "haswell", "haswell-ep",
+                           "broadwell-ep", "skylake", "skylake-sp", "icelake", "icelake-sp", "sapphirerapids"}) {
     const WithBoxes cpu(name);
     const Catalogue listed(cpu.model, {}, cpu.core, cpu.boxes.get(), {.perfmon_folder = testing::data_path("perfmon")});
     Resolver bare(cpu.model, {}, cpu.core, cpu.boxes.get(), {});
-    const auto known = [&](const std::string& text) { return bare.find(text) || bare.find(name_key(text)) || !bare.sub_events(text).empty(); };
+    const auto known = [&](const std::string& text) {
+      return bare.find(text) || bare.find(name_key(text)) || !bare.sub_events(text).empty();
+    };
     for (const Event& intel : listed.list(known)) {
       if (intel.source != intel_source || intel.unit.empty()) continue;
-      BOOST_TEST((bare.find(intel.name) || bare.sub_events(intel.name).empty()), intel.name << " on " << name << " has become several events");
+      BOOST_TEST((bare.find(intel.name) || bare.sub_events(intel.name).empty()),
+                 intel.name << " on " << name << " has become several events");
       for (const std::string& text : {intel.name, name_key(intel.name)}) {
         const auto found = bare.find(text);
         const Event event = found ? bare.try_build(*found) : Event{.unit = ""};
-        BOOST_TEST((event.unit.empty() || same_bits(event, intel)), text << " on " << name << std::hex << " " << event.encoding.config << " " << intel.encoding.config);
+        BOOST_TEST((event.unit.empty() || same_bits(event, intel)),
+                   text << " on " << name << std::hex << " " << event.encoding.config << " " << intel.encoding.config);
       }
     }
   }
