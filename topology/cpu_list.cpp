@@ -54,11 +54,11 @@ class CpuListReader {
     const std::size_t colon = item.find(':');
     const std::string word = lower(trim(item.substr(0, colon)));
     const bool prefix = colon != std::string_view::npos;
-    const auto package = word.starts_with('s') ? to_number(word.substr(1), 10) : std::nullopt;
+    const int package = number_after("s", word).value_or(-1);
     if (word == "all" && !prefix) {
       take_all(topology_.online());
-    } else if (package && *package <= INT32_MAX) {
-      package_ = static_cast<int>(*package);
+    } else if (package >= 0) {
+      package_ = package;
       socket_cpus_ = cores_first(topology_, package_);
       numbering_ = Numbering::in_socket;
       prefix ? take_range(item.substr(colon + 1)) : take_all(socket_cpus_);
@@ -128,6 +128,13 @@ std::vector<int> parse_kernel_list(std::string_view text) {
     }
   }
   return {numbers.begin(), numbers.end()};
+}
+
+std::optional<int> number_after(std::string_view prefix, std::string_view name) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  const std::uint64_t number = to_number(name.substr(prefix.size()), 10).value_or(UINT64_MAX);
+  if (number > INT32_MAX) return std::nullopt;
+  return static_cast<int>(number);
 }
 
 std::string format_list(std::span<const int> numbers) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@ namespace pmukit {
 [[nodiscard]] std::vector<CpuId> parse_cpu_list(std::string_view text, const Topology& topology);
 /// A list as the kernel writes it, which may be empty.
 [[nodiscard]] std::vector<int> parse_kernel_list(std::string_view text);
+/// The number of a name such as "node3", if it starts with `prefix`.
+[[nodiscard]] std::optional<int> number_after(std::string_view prefix, std::string_view name);
 /// Ascending numbers as "0-3,8".
 [[nodiscard]] std::string format_list(std::span<const int> numbers);
 

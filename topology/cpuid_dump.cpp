@@ -3,6 +3,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/topology/cpu_list.hpp"
 #include "pmukit/topology/survey.hpp"
 
 namespace pmukit {
@@ -53,15 +54,16 @@ CpuidLeaf look_up_leaf(const std::vector<DumpRow>& rows, std::uint32_t leaf, std
 Topology replay_cpuid_dump(const std::string& folder) {
   std::map<CpuId, std::string> files;
   for (const std::string& name : list_folder(folder)) {
-    const auto id = name.starts_with("pu") ? to_number(name.substr(2), 10) : std::nullopt;
+    const auto id = number_after("pu", name);
     if (id && *id >= max_cpus) bad_input("{}/{}: CPU numbers end at {}", folder, name, max_cpus - 1);
-    if (id) files[static_cast<CpuId>(*id)] = fmt::format("{}/{}", folder, name);
+    if (id) files[*id] = fmt::format("{}/{}", folder, name);
   }
   if (files.empty()) bad_input("{} is not a folder with files pu0, pu1, ... as hwloc-gather-cpuid writes them", folder);
   Survey survey;
   for (const auto& [id, path] : files) {
     const std::vector<DumpRow> rows = read_dump(path);
-    if (look_up_leaf(rows, 1, 0).eax == 0) bad_input("{} has no CPUID leaf 1", path);
+    if (look_up_leaf(rows, 1, 0).eax == 0)
+      bad_input("{} has no CPUID leaf 1: it is empty, cut short, or its lines do not end in LF", path);
     survey.visit(id, [&](std::uint32_t leaf, std::uint32_t subleaf) { return look_up_leaf(rows, leaf, subleaf); });
   }
   std::map<std::uint32_t, CpuId> owners;

@@ -16,8 +16,7 @@ std::vector<int> listed_in(Machine& machine, const std::string& path) {
 }
 
 std::optional<int> number_in(Machine& machine, const std::string& path) {
-  const auto number = to_number(machine.read_file(path).value_or(""), 10);
-  return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
+  return number_after("", machine.read_file(path).value_or(""));
 }
 
 std::map<CpuId, std::uint32_t> apic_ids_in_cpuinfo(Machine& machine) {
@@ -110,10 +109,10 @@ void assign_nodes(Machine& machine, Topology& topology) {
   const std::string folder = "/sys/devices/system/node";
   std::map<CpuId, int> nodes;
   for (const std::string& name : machine.list(folder)) {
-    const auto node = name.starts_with("node") ? to_number(name.substr(4), 10) : std::nullopt;
+    const auto node = number_after("node", name);
     if (!node) continue;
     for (const CpuId cpu : listed_in(machine, fmt::format("{}/{}/cpulist", folder, name))) {
-      nodes[cpu] = static_cast<int>(*node);
+      nodes[cpu] = *node;
     }
   }
   for (Cpu& cpu : topology.cpus) cpu.node = nodes[cpu.id];

@@ -53,11 +53,9 @@ std::map<int, KernelPmu> kernel_boxes(Machine& machine, const BoxType& type) {
   for (const std::string& name : machine.list(std::string(event_sources))) {
     has_driver = has_driver || name.starts_with("uncore");
     // A type with one box has no suffix.
-    const auto index = name == type.perf                   ? 0
-                       : name.starts_with(type.perf + "_") ? to_number(name.substr(type.perf.size() + 1), 10)
-                                                           : std::nullopt;
-    const auto pmu = index ? read_kernel_pmu(machine, name) : std::nullopt;
-    if (pmu) boxes[static_cast<int>(*index)] = *pmu;
+    const int index = name == type.perf ? 0 : number_after(type.perf + "_", name).value_or(-1);
+    if (index < 0) continue;
+    if (const auto pmu = read_kernel_pmu(machine, name)) boxes[index] = *pmu;
   }
   if (!has_driver) {
     refuse(
