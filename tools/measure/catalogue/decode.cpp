@@ -13,7 +13,7 @@ constexpr std::uint64_t how_to_count = evtsel::user.mask() | evtsel::kernel.mask
                                        evtsel::enable.mask() | evtsel::pin_control.mask() |
                                        evtsel::adaptive_record.mask() | evtsel::lbr_logging.mask();
 
-struct Assignment {
+struct DecodedValue {
   std::string label;
   std::optional<std::uint32_t> address;
   std::uint64_t value = 0;
@@ -32,7 +32,7 @@ std::pair<const BoxType*, int> box_with_control(const Uncore& uncore, std::uint3
   return {nullptr, 0};
 }
 
-Assignment read_assignment(std::string_view text, const Uncore& uncore) {
+DecodedValue read_assignment(std::string_view text, const Uncore& uncore) {
   const std::size_t sign = text.find('=');
   if (sign == std::string_view::npos) return {"PERFEVTSEL", {}, parse_number(text, "the value"), nullptr, true};
   const std::string_view target = trim(text.substr(0, sign));
@@ -50,11 +50,11 @@ Assignment read_assignment(std::string_view text, const Uncore& uncore) {
 
 /// The names of a control's value. An extra register that was not given may hold anything.
 std::vector<std::string> names_of_control(const Catalogue& catalogue, const Event& event,
-                                          const std::vector<Assignment>& given) {
+                                          const std::vector<DecodedValue>& given) {
   const auto fits = [&](const Encoding& encoding) {
     return encoding.config == event.encoding.config &&
            std::all_of(encoding.extra.begin(), encoding.extra.end(), [&](const Extra& extra) {
-             return std::none_of(given.begin(), given.end(), [&](const Assignment& one) {
+             return std::none_of(given.begin(), given.end(), [&](const DecodedValue& one) {
                return event.unit == core_unit && one.address == extra.address && one.value != extra.value;
              });
            });
@@ -84,7 +84,7 @@ std::vector<std::string> names_of_fixed_control(const Core& core, std::uint64_t 
 Result decode_registers(const ModelEvents& events, const std::vector<std::string>& assignments) {
   const Uncore uncore = describe_uncore(events.model());
   const Catalogue& catalogue = events.core().catalogue;
-  std::vector<Assignment> given;
+  std::vector<DecodedValue> given;
   given.reserve(assignments.size());
   for (const std::string& text : assignments) given.push_back(read_assignment(text, uncore));
 
@@ -96,7 +96,7 @@ Result decode_registers(const ModelEvents& events, const std::vector<std::string
                                                    {"fields"},
                                                    {"names", Show::sparse},
                                                    {"note", Show::sparse}}});
-  for (const Assignment& one : given) {
+  for (const DecodedValue& one : given) {
     std::string fields = one.address ? describe_value(*one.address, one.value) : "";
     std::vector<std::string> names;
     std::string note;
