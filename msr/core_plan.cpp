@@ -12,6 +12,7 @@ namespace {
 // Occupancy events add up to 64 in a cycle, at up to 6 GHz.
 constexpr double core_events_per_second = 4e11;
 constexpr std::uint64_t fixed_ring_bits = 0x3333333333333333;
+constexpr std::uint64_t counters_frozen_bit = bit(59);
 
 Control named_control(CpuId cpu, std::uint32_t address, Kind kind = Kind::state) {
   return {.reg = msr(cpu, address), .name = register_name(address), .kind = kind};
@@ -36,6 +37,13 @@ class CorePlanner {
 
   Plan plan() && {
     if (pass_.empty()) return {};
+    if (pmu_.counters.version >= 4) {
+      plan_.requirements.push_back(
+          {msr(target_.cpu, ia32::global_status), counters_frozen_bit,
+           fmt::format("the counters of CPU {0} were left frozen by an interrupt, and would read 0.\nThaw them with "
+                       "'pmukit msr write -C {0} PERF_GLOBAL_OVF_CTRL=counters_frozen'.",
+                       target_.cpu)});
+    }
     plan_.set_up.push_back({global_, 0, "stop"});
     if (!pmu_.reset_selects.empty() && (ours_ & low_bits(first_fixed_bit)) != 0) add_reset_sequence();
     for (const Slot& slot : pass_) {

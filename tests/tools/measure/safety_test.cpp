@@ -185,6 +185,15 @@ BOOST_AUTO_TEST_CASE(load_latency_stays_off_the_msrs_beside_perf_events_and_gues
   BOOST_TEST(profiled.writes() + hosting.writes() == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(frozen_counters_are_refused) {
+  Rig rig("skylake-sp");
+  rig.intercept = [](Access& access) {
+    access.value |= access.reg.address == 0x38e ? bit(59) : 0;
+    return access.reg.address == 0x38e ? std::optional(0) : std::nullopt;
+  };
+  BOOST_TEST(fails(Fault::refused, {"frozen"}, [&] { rig.count("2", "cycles"); }));
+}
+
 BOOST_AUTO_TEST_CASE(isolation_brings_back_exactly_what_was_online) {
   Rig rig("haswell-ep,cores=2");
   BOOST_REQUIRE(rig.write_file("/sys/devices/system/cpu/cpu3/online", "0") == 0);

@@ -118,6 +118,8 @@ std::vector<Track> Attempt::plan(Selection& selection, const Placement& placemen
   if (through_perf) restrict_to_allowed_modes(host_, selection);
   std::vector<Track> tracks;
   std::vector<std::string> notes = selection.notes;
+  for (const Selection::Counted& one : selection.counted)
+    (is_box_event(one.event) ? counts_sockets_ : counts_cpus_or_process_) = true;
   const Subset software(selection, [](const auto& one) { return one.event.unit == software_unit; });
   if (!software.events.empty())
     tracks.push_back(software.renumbered(software_track(software.events, placement.counted)));
@@ -198,10 +200,13 @@ std::string Attempt::route_name() const {
 }
 
 std::string Attempt::heading() const {
-  const std::string counted = placement_.is_process()
-                                  ? "the process and its children"
-                                  : fmt::format("all that runs on CPU {}", format_list(placement_.counted));
-  return fmt::format("{}, through {}: {}", host_.title(), route_name(), counted);
+  std::vector<std::string> counted;
+  if (counts_cpus_or_process_ || !counts_sockets_) {
+    counted.push_back(placement_.is_process() ? "the process and its children"
+                                              : "all that runs on CPU " + format_list(placement_.counted));
+  }
+  if (counts_sockets_) counted.emplace_back(counted.empty() ? "whole sockets" : "boxes count whole sockets");
+  return fmt::format("{}, through {}: {}", host_.title(), route_name(), join(counted, "; "));
 }
 
 std::vector<std::string> Attempt::abandon() {
@@ -227,7 +232,9 @@ void Attempt::finish(Result& result) {
   machine.emplace_back("offline", Value::list_of(placement_.isolation.offline));
   result.facts.insert(result.facts.begin(), {{"machine", machine},
                                              {"command_line", Value::list_of(options_.command_line)},
-                                             {"counted", placement_.is_process() ? "process" : "cpus"},
+                                             {"counted", counts_sockets_ && !counts_cpus_or_process_ ? "sockets"
+                                                         : placement_.is_process()                   ? "process"
+                                                                                                     : "cpus"},
                                              {"cpus", Value::list_of(placement_.counted)}});
   result.heading.insert(result.heading.begin(), heading());
   result.simulated = host_.machine().simulated();

@@ -56,6 +56,8 @@ class Attempt {
   bool last_resort_;
   bool committed_ = false;
   bool cores_through_perf_ = false;
+  bool counts_cpus_or_process_ = false;
+  bool counts_sockets_ = false;
   std::optional<std::uint64_t> prefetch_control_;
   std::optional<AffinityGuard> affinity_;
   std::optional<Plan> isolation_;

@@ -231,7 +231,8 @@ void allow_core(const CorePmu& pmu, std::map<std::uint32_t, std::uint64_t>& mask
   for (const Remedy& remedy : pmu.remedies) {
     if (remedy.space == Space::msr) masks[remedy.address] |= remedy.bits;
   }
-  for (const std::uint32_t read_only : {ia32::perf_capabilities, ia32::ds_area, ia32::smi_count}) masks[read_only] = 0;
+  for (const std::uint32_t read_only : {ia32::perf_capabilities, ia32::global_status, ia32::ds_area, ia32::smi_count})
+    masks[read_only] = 0;
 }
 
 }  // namespace
