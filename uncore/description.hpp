@@ -220,7 +220,7 @@ struct Uncore {
 [[nodiscard]] Uncore describe_uncore(const CpuModel& model);
 
 class Toml;
-/// Reads the table `box` of the file `platform`.
-[[nodiscard]] BoxType read_box_type(const Toml& box, const Toml& platform);
+/// Reads a box's own table, with what it inherits in the file `platform`.
+[[nodiscard]] BoxType read_box_type(const Toml& own, const Toml& platform);
 
 }  // namespace pmukit

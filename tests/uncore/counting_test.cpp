@@ -327,7 +327,7 @@ BOOST_AUTO_TEST_CASE(someone_elses_counter_is_shown_and_never_stopped) {
 }
 
 BOOST_AUTO_TEST_CASE(a_box_without_room_is_refused_with_nothing_written) {
-  const auto refused = [](const char* model, std::map<Register, std::uint64_t> theirs, const std::string& events,
+  const auto refused = [](const char* model, const std::map<Register, std::uint64_t>& theirs, const std::string& events,
                           const char* shown) {
     BoxBench bench(model);
     bench.request.where.access = Route::automatic;
