@@ -31,6 +31,11 @@ const Discovery& BoxFinder::discovery() {
   return *discovery_;
 }
 
+bool BoxFinder::has_table(int package) {
+  const auto& units = discovery().units;
+  return std::any_of(units.begin(), units.end(), [&](const DiscoveredUnit& unit) { return unit.package == package; });
+}
+
 CpuId BoxFinder::cpu_of(int package) {
   if (const auto known = cpus_.find(package); known != cpus_.end()) return known->second;
   const std::vector<CpuId> cpus = topology_.cpus_of_package(package);
@@ -178,8 +183,7 @@ std::map<int, Box> BoxFinder::candidates(const BoxType& type, int package) {
     }
     return boxes;
   }
-  const auto on_socket = [&](const DiscoveredUnit& unit) { return unit.package == package; };
-  const bool in_table = type.discovery && std::any_of(discovery().units.begin(), discovery().units.end(), on_socket);
+  const bool in_table = type.discovery && has_table(package);
   if (in_table) {
     boxes = discovered_boxes(type, package);
   } else if (type.discovery) {
@@ -215,6 +219,20 @@ std::vector<Box> BoxFinder::find(const BoxType& type, int package) {
   found.reserve(boxes.size());
   for (auto& [index, box] : boxes) found.push_back(std::move(box));
   return found;
+}
+
+std::vector<Box> BoxFinder::find_all() {
+  std::vector<Box> all;
+  for (const int package : topology_.packages()) {
+    for (const BoxType& type : uncore_.types) {
+      if (type.discovery && type.boxes == 0 && !has_table(package)) {
+        note(fmt::format("boxes that only the discovery table knows are left out for socket {}", package));
+      } else if (type.established) {
+        for (Box& box : find(type, package)) all.push_back(std::move(box));
+      }
+    }
+  }
+  return all;
 }
 
 }  // namespace pmukit

@@ -21,11 +21,14 @@ class BoxFinder {
 
   /// By ascending index. Those that could be there and are not have `present` false.
   [[nodiscard]] std::vector<Box> find(const BoxType& type, int package);
+  /// The boxes of all types and sockets. A type that only an unreadable discovery table knows is left out, with a note.
+  [[nodiscard]] std::vector<Box> find_all();
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   [[nodiscard]] PciMap& pci();
   [[nodiscard]] const Discovery& discovery();
+  [[nodiscard]] bool has_table(int package);
   [[nodiscard]] CpuId cpu_of(int package);
   [[nodiscard]] Register through_cpu(Register reg, int package);
 

@@ -2,6 +2,7 @@
 
 #include "pmukit/tests/support/testing.hpp"
 #include "pmukit/tests/uncore/bench.hpp"
+#include "pmukit/tools/measure/topology_result.hpp"
 #include "pmukit/uncore/allowlist.hpp"
 
 namespace pmukit::testing {
@@ -253,6 +254,8 @@ BOOST_AUTO_TEST_CASE(without_the_discovery_table_only_known_addresses_serve) {
   bench.count("uncore_cha/event=0x35,umask=0xc817fe01/");
   BOOST_TEST(bench.value("total") == streamed_lines, within_rounding);
   BOOST_TEST(bench.noted("stand in for the discovery table"));
+  Host host(bench, &bench, {});
+  BOOST_TEST(topology_result(host, true).notes.back().ends_with("left out for socket 0"));
   BOOST_TEST(fails(Fault::refused, {"discovery table", "imc"}, [&] { bench.count("uncore_imc/cas_count_read/"); }));
 }
 

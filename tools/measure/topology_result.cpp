@@ -120,13 +120,7 @@ Table boxes_table(Host& host, std::vector<std::string>& notes) {
                {"fixed_control", Show::hidden},
                {"fixed_counter", Show::hidden}}};
   BoxFinder finder(host.bus(), topology, uncore);
-  for (const int package : topology.packages()) {
-    for (const BoxType& type : uncore.types) {
-      for (const Box& box : type.established ? finder.find(type, package) : std::vector<Box>()) {
-        table.rows.emplace_back(box_row(box)).resize(table.columns.size());
-      }
-    }
-  }
+  for (const Box& box : finder.find_all()) table.rows.emplace_back(box_row(box)).resize(table.columns.size());
   notes = finder.notes();
   return table;
 }
