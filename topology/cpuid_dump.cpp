@@ -1,4 +1,5 @@
 #include <array>
+#include <charconv>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
@@ -15,16 +16,22 @@ constexpr std::size_t max_dump_bytes = std::size_t{1} << 20;
 using DumpRow = std::array<std::uint32_t, 9>;
 
 std::optional<DumpRow> parse_dump_row(std::string_view line) {
-  std::vector<std::string_view> parts = words(line);
+  constexpr std::size_t first_output = 5;
+  const char* next = line.begin();
+  const auto skip_blanks = [&] {
+    while (next != line.end() && (*next == ' ' || *next == '\t')) ++next;
+  };
   DumpRow row{};
-  if (parts.size() != row.size() + 1 || parts[5] != "=>") return std::nullopt;
-  parts.erase(parts.begin() + 5);
   for (std::size_t i = 0; i < row.size(); ++i) {
-    const auto number = to_number(parts[i], 16);
-    if (!number || *number > UINT32_MAX) return std::nullopt;
-    row[i] = *number;
+    if (i == first_output && !std::string_view(next, line.end()).starts_with("=>")) return std::nullopt;
+    if (i == first_output) next += 2;
+    skip_blanks();
+    const auto [end, error] = std::from_chars(next, line.end(), row[i], 16);
+    if (error != std::errc{}) return std::nullopt;
+    next = end;
+    skip_blanks();
   }
-  return row;
+  return next == line.end() ? std::optional(row) : std::nullopt;
 }
 
 std::vector<DumpRow> read_dump(const std::string& path) {
