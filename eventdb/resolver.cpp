@@ -81,9 +81,9 @@ const BoxEncoder& Resolver::boxes() const {
   return *boxes_;
 }
 
-std::optional<Resolver::Found> Resolver::find(std::string_view name) {
+std::optional<Resolver::Found> Resolver::find(std::string_view name, bool with_libpfm) {
   for (const auto& source : sources_) {
-    if (source->for_boxes() && !upper(name).starts_with("UNC")) continue;
+    if (!source->may_have(name) || (!with_libpfm && source->kind() == libpfm_source)) continue;
     std::optional<Definition> definition = source->find(name);
     if (!definition) continue;
     const std::pair<const Source*, std::string> key(source.get(), definition->name);
@@ -97,7 +97,7 @@ std::vector<std::string> Resolver::sub_events(const std::string& name) {
   std::set<std::string> seen;
   bool listed = false;
   for (const auto& source : sources_) {
-    if (source->for_boxes() && !upper(name).starts_with("UNC")) continue;
+    if (!source->may_have(name)) continue;
     // Intel's sub-events are all there are; other sources would add the same bits under other names.
     if (listed && source->kind() != intel_source) break;
     for (std::string& sub : source->names(name + ".")) {
@@ -215,7 +215,7 @@ void Resolver::check_mask_combination(const Found& found) {
 
 std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelling& spelling) {
   const std::string box = place_of(spelling);
-  std::optional<Found> found = box.empty() ? find(spelling.name) : find_in_box(spelling, box);
+  std::optional<Found> found = box.empty() ? find(spelling.name, false) : find_in_box(spelling, box);
   if (const auto substitute = rules_.substitutes.find(lower(spelling.name)); substitute != rules_.substitutes.end()) {
     if (found && found->source->kind() == built_in_source) found->definition.text = substitute->second;
   }
@@ -226,14 +226,16 @@ std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelli
       spelling = masked;
     }
   }
-  const bool from_libpfm = found && found->source->kind() == libpfm_source;
-  if (from_libpfm) check_mask_combination(*found);
+  // libpfm4 comes after the sub-events, since it has a default unit mask for some names.
+  const std::vector<std::string> subs = found ? std::vector<std::string>() : sub_events(spelling.name);
+  if (!found && subs.empty() && box.empty()) found = find(spelling.name);
+  if (found && found->source->kind() == libpfm_source) check_mask_combination(*found);
   std::vector<Draft> drafts;
-  if (found && (!from_libpfm || sub_events(spelling.name).empty())) {
+  if (found) {
     drafts.push_back(draft_found(*found));
     drafts.back().event.name = trim(text);
   } else {
-    for (const std::string& name : sub_events(spelling.name)) {
+    for (const std::string& name : subs) {
       drafts.push_back(draft_found(*find(name)));
       drafts.back().event.name = spelling.pmu.empty() ? name + spelling.modifiers
                                                       : fmt::format("{}/{}/{}", spelling.pmu, name, spelling.modifiers);

@@ -27,7 +27,7 @@ class Resolver {
   /// A resolver for the same CPU that has none of Intel's lists.
   [[nodiscard]] Resolver without_intel_lists() const;
   /// The first source's definition, leaving out those that are being expanded.
-  [[nodiscard]] std::optional<Found> find(std::string_view name);
+  [[nodiscard]] std::optional<Found> find(std::string_view name, bool with_libpfm = true);
   /// The names that have a unit mask after this one.
   [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
 

@@ -77,7 +77,7 @@ std::vector<Event> Catalogue::list(const std::function<bool(const std::string&)>
 
 std::string Catalogue::description_of(std::string_view name) const {
   for (const auto& source : resolver_->sources()) {
-    if (source->for_boxes() && !name.starts_with("UNC")) continue;
+    if (!source->may_have(name)) continue;
     if (const auto definition = source->find(name); definition && !definition->description.empty())
       return definition->description;
   }

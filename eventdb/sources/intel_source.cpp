@@ -1,5 +1,8 @@
 // Intel's event lists, read as they are published.
+#include <fcntl.h>
 #include <simdjson.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,20 +17,70 @@
 namespace pmukit {
 namespace {
 
-/// The entries of a list, which live as long as the parser. Lists before 2022 are the bare array.
-simdjson::dom::array parse_list(simdjson::dom::parser& parser, std::string_view text, const std::string& origin) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  simdjson::dom::element root;
-  if (const auto error = parser.parse(text.data(), text.size()).get(root)) {
-    bad_input("{} is not valid JSON ({}). Get it again with `pmukit events fetch`", origin,
-              simdjson::error_message(error));
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+void check_json(simdjson::error_code error, const std::string& origin) {
+  if (error == simdjson::SUCCESS) return;
+  if (error == simdjson::NO_SUCH_FIELD || error == simdjson::INCORRECT_TYPE) {
+    bad_input("{} is not one of Intel's event lists, which have an array 'Events' of objects", origin);
   }
-  simdjson::dom::array entries;
-  if ((root.is_array() ? root.get(entries) : root["Events"].get(entries)) != simdjson::SUCCESS) {
-    bad_input("{} is not one of Intel's event lists: it has no array 'Events'", origin);
+  bad_input("{} is not valid JSON ({}). Get it again with `pmukit events fetch`", origin,
+            simdjson::error_message(error));
+}
+
+/// The text of each entry of a list, which simdjson's padding must follow. Lists before 2022 are the bare array.
+std::vector<std::string_view> split_list(std::string_view text, const std::string& origin) {
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document root;
+  check_json(parser.iterate(text.data(), text.size(), text.size() + simdjson::SIMDJSON_PADDING).get(root), origin);
+  simdjson::ondemand::array list;
+  check_json(trim(text).starts_with('[') ? root.get_array().get(list) : root["Events"].get_array().get(list), origin);
+  std::vector<std::string_view> entries;
+  for (auto element : list) {
+    simdjson::ondemand::object entry;
+    check_json(element.get_object().get(entry), origin);
+    check_json(entry.raw_json().get(entries.emplace_back()), origin);
   }
   return entries;
 }
+
+/// A field that holds plain text, found without parsing its entry; `key` is in quotes.
+std::string_view plain_field(std::string_view entry, std::string_view key) {
+  const std::size_t at = entry.find(key);
+  const std::size_t open = at == std::string_view::npos ? at : entry.find('"', at + key.size());
+  if (open == std::string_view::npos) return "";
+  return entry.substr(open + 1, entry.find('"', open + 1) - open - 1);
+}
+
+/// A file's bytes, with zeros after them. Copying the largest lists would take as long as all the rest of a command.
+class MappedList {
+ public:
+  explicit MappedList(const std::string& path) {
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) != 0) bad_input("cannot read {}: {}", path, error_text(errno));
+    size_ = status.st_size;
+    if (size_ == 0 || size_ > max_text_file_bytes) bad_input("{} is empty, or too large to be an event list", path);
+    start_ = mmap(nullptr, mapped_size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start_ == MAP_FAILED ||
+        mmap(start_, size_, PROT_READ, MAP_PRIVATE | MAP_FIXED | MAP_POPULATE, file.get(), 0) == MAP_FAILED) {
+      const int error = errno;
+      if (start_ != MAP_FAILED) munmap(start_, mapped_size());
+      bad_input("cannot read {}: {}", path, error_text(error));
+    }
+  }
+  MappedList(const MappedList&) = delete;
+  ~MappedList() { munmap(start_, mapped_size()); }
+
+  [[nodiscard]] std::string_view text() const { return {static_cast<const char*>(start_), size_}; }
+
+ private:
+  [[nodiscard]] std::size_t mapped_size() const { return size_ + simdjson::SIMDJSON_PADDING; }
+
+  void* start_ = nullptr;
+  std::size_t size_ = 0;
+};
 
 /// Some lists spell `OFFCORE_RESPONSE.A.B` as `OFFCORE_RESPONSE:request=A:response=B`.
 std::string dotted_name(std::string_view listed) {
@@ -50,7 +103,9 @@ class IntelSource : public Source {
     const auto index = index_.find(name);
     if (!index) return std::nullopt;
     Definition definition{.name = index_.name(*index), .place = path_};
-    for (const auto member : entries_[*index]) {
+    simdjson::dom::object entry;
+    check_json(parser_.parse(entries_[*index].data(), entries_[*index].size()).get(entry), path_);
+    for (const auto member : entry) {
       const std::string value =
           member.value.is_string() ? std::string(member.value.get_string().value()) : simdjson::minify(member.value);
       if (member.key == "BriefDescription") {
@@ -77,9 +132,7 @@ class IntelSource : public Source {
     load();
     std::vector<std::string> found;
     for (std::size_t i = 0; i < entries_.size(); ++i) {
-      std::string_view codes;
-      if (entries_[i]["EventCode"].get(codes) != simdjson::SUCCESS) continue;
-      for (const std::string_view one : split(codes, ',')) {
+      for (const std::string_view one : split(plain_field(entries_[i], "\"EventCode\""), ',')) {
         // Code 0 labels a fixed counter, whose event has another code on a general one.
         if (to_number(one) == code || (!for_boxes_ && to_number(one) == 0U)) found.push_back(index_.name(i));
       }
@@ -89,21 +142,23 @@ class IntelSource : public Source {
 
  private:
   void load() {
-    if (loaded_) return;
-    for (const simdjson::dom::element element : parse_list(parser_, read_file(path_), path_)) {
-      std::string_view name;
-      if (element["EventName"].get(name) != simdjson::SUCCESS) bad_input("{}: an event has no EventName", path_);
-      entries_.push_back(element.get_object().value());
-      index_.add(dotted_name(name));
+    if (!entries_.empty()) return;
+    std::vector<std::string_view> entries = split_list(file_.emplace(path_).text(), path_);
+    NameIndex index;
+    for (const std::string_view entry : entries) {
+      const std::string_view name = plain_field(entry, "\"EventName\"");
+      if (name.empty()) bad_input("{}: an event has no EventName", path_);
+      index.add(dotted_name(name));
     }
-    loaded_ = true;
+    index_ = std::move(index);
+    entries_ = std::move(entries);
   }
 
   std::string path_;
   bool for_boxes_;
-  bool loaded_ = false;
+  std::optional<MappedList> file_;
   simdjson::dom::parser parser_;
-  std::vector<simdjson::dom::object> entries_;
+  std::vector<std::string_view> entries_;
   NameIndex index_;
 };
 
@@ -157,7 +212,10 @@ std::vector<EventList> event_lists(std::string_view mapfile, const std::string& 
 
 std::size_t count_listed_events(const std::string& text, const std::string& origin) {
   simdjson::dom::parser parser;
-  return parse_list(parser, text, origin).size();
+  const simdjson::padded_string padded(
+      std::string_view(text).substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  check_json(parser.parse(padded).error(), origin);
+  return split_list(padded, origin).size();
 }
 
 void add_intel_sources(SourceList& sources, const std::string& given_folder, const CpuModel& model, CoreType type) {

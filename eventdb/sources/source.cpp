@@ -12,6 +12,11 @@ std::string name_key(std::string_view name) {
   return key;
 }
 
+bool Source::may_have(std::string_view name) const {
+  if (kind() == user_source) return true;
+  return for_boxes() ? equal_ignoring_case(name.substr(0, 3), "UNC") : !equal_ignoring_case(name.substr(0, 4), "UNC_");
+}
+
 std::optional<std::size_t> NameIndex::find(std::string_view name) {
   constexpr int searches_before_index = 16;
   const std::string key = name_key(name);

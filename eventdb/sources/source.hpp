@@ -40,6 +40,8 @@ class Source {
   [[nodiscard]] virtual std::string_view kind() const = 0;
   /// Whether it has only the events of boxes.
   [[nodiscard]] virtual bool for_boxes() const { return false; }
+  /// False if it need not be opened for this name: Intel's and libpfm4's names for the events of boxes start with UNC.
+  [[nodiscard]] bool may_have(std::string_view name) const;
   /// By exactly this name in any letter case, or else by one that has dots where this has underscores.
   [[nodiscard]] virtual std::optional<Definition> find(std::string_view name) = 0;
   /// The names that start with `prefix`, in any letter case.

@@ -136,7 +136,8 @@ def test_lists_groups_and_sub_events():
 
 def test_nanobench_files_as_users_save_them(tmp_path):
     path = tmp_path / "cfg.txt"
-    path.write_bytes(b"\xef\xbb\xbf# comment\r\n\r\n 5E.01.CMSK=1.EDG.INV RS_EVENTS.EMPTY_END \r\n3c.00.CTR=2\r\ncycles:u")
+    path.write_bytes(b"\xef\xbb\xbf# comment\r\n\r\n 5E.01.CMSK=1.EDG.INV RS_EVENTS.EMPTY_END \r\n"
+                     b"3c.00.CTR=2\r\ncycles:u")
     events = encode("skylake", f"@{path}")
     assert [(e["name"], e["config"]) for e in events] == [
         ("RS_EVENTS.EMPTY_END", "0x184015e"), ("3c.00.CTR=2", "0x3c"), ("cycles:u", "0x3c")]
@@ -192,8 +193,10 @@ def test_decode_gives_fields_and_names():
 
 def test_without_a_model_the_machine_is_described():
     result = run_json("events", "show", "--machine", "sim:haswell-ep", "mem-loads")
-    assert result["simulated"] and result["model"]["generation"] == "haswell-ep" and result["events"][0]["counters"] == [3]
-    names = [e["name"] for e in run_json("events", "list", "--model", "haswell-ep", "*ring_ad*.cw", "energy-pkg")["events"]]
+    assert result["simulated"] and result["model"]["generation"] == "haswell-ep"
+    assert result["events"][0]["counters"] == [3]
+    events = run_json("events", "list", "--model", "haswell-ep", "*ring_ad*.cw", "energy-pkg")["events"]
+    names = [event["name"] for event in events]
     assert {"UNC_H_RING_AD_USED.CW", "power/energy-pkg/"} <= set(names) and "UNC_H_RING_AD_USED.CCW" not in names
 
 
@@ -214,7 +217,8 @@ def mirror(tmp_path):
 
 @pytest.fixture
 def loopback(mirror):
-    server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=mirror))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=mirror)
+    server = http.server.HTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
     yield f"http://127.0.0.1:{server.server_port}"
     server.shutdown()
@@ -230,7 +234,8 @@ def test_fetched_lists_are_found_without_being_named(mirror, loopback, tmp_path)
     for source, home in ((mirror, tmp_path / "a"), (loopback, tmp_path / "b")):
         fetch(source, home)
         events = encode("skylake-sp", "made.up,UNC_MADE_UP", env={"XDG_DATA_HOME": home})
-        assert [(e["unit"], e["config"], e["counters"]) for e in events] == [("core", "0x3412", [1]), ("imc", "0x3412", [1])]
+        assert [(e["unit"], e["config"], e["counters"]) for e in events] == [
+            ("core", "0x3412", [1]), ("imc", "0x3412", [1])]
 
 
 def test_a_failed_fetch_changes_nothing(mirror, loopback, tmp_path):

@@ -30,7 +30,8 @@ def core_entries(platform):
 
 @functools.cache
 def listed(platform, lists=True):
-    return {event["name"].upper(): event for event in run_json("events", "list", *model_options(platform, lists))["events"]}
+    events = run_json("events", "list", *model_options(platform, lists))["events"]
+    return {event["name"].upper(): event for event in events}
 
 
 def number(entry, field):
@@ -45,7 +46,8 @@ def config_of(entry):
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_every_core_event_encodes_to_its_fields(platform):
     entries = core_entries(platform)
-    events = run_json("events", "encode", *model_options(platform), *(e["EventName"].lower() for e in entries))["events"]
+    names = [entry["EventName"].lower() for entry in entries]
+    events = run_json("events", "encode", *model_options(platform), *names)["events"]
     assert len(events) == len(entries)
     for entry, event in zip(entries, events):
         name = entry["EventName"]
@@ -89,7 +91,8 @@ def test_no_name_changes_its_bits_or_gains_a_counter_without_the_lists(platform)
 def test_every_uncore_name_is_listed():
     for platform in ("haswell-ep", "skylake-sp", "sapphirerapids"):
         for path in PERFMON.glob(PLATFORMS[platform] + "uncore*.json"):
-            assert {entry["EventName"].upper() for entry in json.loads(path.read_text())["Events"]} <= set(listed(platform))
+            names = {entry["EventName"].upper() for entry in json.loads(path.read_text())["Events"]}
+            assert names <= set(listed(platform))
 
 
 def test_the_sources_disagree_where_libpfm4_is_wrong():
@@ -115,6 +118,9 @@ def test_an_event_of_another_cpu_is_refused_but_its_code_is_allowed():
     assert re.search(r"have it: .*sandybridge-ep.*skylake-sp", error) and "fetch" not in error
     (event,) = run_json("events", "encode", "uncore_imc/event=0x80/", *model_options("broadwell-ep"))["events"]
     assert (event["config"], event["note"]) == ("0x80", "undocumented")
+    result = run_json("stat", "--machine", "sim:broadwell-ep", "--perfmon", PERFMON, "--duration", "0.01",
+                      "-e", "uncore_imc/event=0x80/,uncore_imc/event=4,umask=3/")
+    assert [note.split()[0] for note in result["notes"] if "undocumented" in note] == ["uncore_imc/event=0x80/"]
 
 
 def test_a_name_without_its_umask_is_intels_sub_events():

@@ -5,16 +5,20 @@ namespace pmukit::cli {
 namespace {
 
 Options stat_options() {
-  return Options{{"event,e", "EVENTS", "events, separated by commas; by default cycles,instructions", true},
-                 {"interval,I", "MS", "also print the counts of every MS milliseconds"},
-                 {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
-                 {"method", "METHOD",
-                  "for events that do not fit together: slice (the default) takes turns in one run and "
-                  "estimates; rerun runs once per pass and is exact"},
-                 {"regions", nullptr,
-                  "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
-                 {"as-process", nullptr,
-                  "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
+  return Options{
+             {"event,e", "EVENTS", "events, separated by commas; by default cycles,instructions", true},
+             {"group,g", "GROUPS", "groups of metrics, such as MEM or a .toml file; see 'events list --groups'", true},
+             {"set", "NAME=VALUE", "a parameter of a group, such as l3_penalty=45", true},
+             {"penalties", "FILE", "take a group's penalties from the JSON of a load-latency sweep"},
+             {"interval,I", "MS", "also print the counts of every MS milliseconds"},
+             {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
+             {"method", "METHOD",
+              "for events that do not fit together: slice (the default) takes turns in one run and "
+              "estimates; rerun runs once per pass and is exact"},
+             {"regions", nullptr,
+              "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
+             {"as-process", nullptr,
+              "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
          measure_options() + output_options();
 }
 
@@ -22,6 +26,7 @@ int run_stat(const Arguments& arguments) {
   Output output(arguments);
   StatRequest request{.where = measure_options_from(arguments, output),
                       .events = arguments.all("event"),
+                      .groups = {arguments.all("group"), arguments.all("set"), arguments.text("penalties")},
                       .method = parse_method(arguments.text("method", "slice")),
                       .repeat = static_cast<int>(arguments.number("repeat", 1, 1, max_repeats))};
   if (const auto interval = arguments.real("interval", 0.1, 86'400'000))
@@ -35,6 +40,7 @@ int run_stat(const Arguments& arguments) {
 const Registration stat_registration({"stat", "Count core, uncore, energy and software events", nullptr, true,
                                       stat_options,
                                       "sudo pmukit stat -C 2 -e 'cpu/event=0x08,umask=0x04/,cycles' -- ./app\n"
+                                      "sudo pmukit stat -g MEM,ENERGY -I 1000 -- ./app\n"
                                       "pmukit stat -e task-clock,page-faults -- ./app\n"
                                       "pmukit stat --machine sim:haswell-ep -e r81d0,cycles --workload chase:64M",
                                       run_stat});

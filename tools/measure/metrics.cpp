@@ -96,6 +96,13 @@ class Pivot {
 
 enum MetricColumn { name_column, scope_column, value_column, unit_column, status_column, group_column };
 
+/// A total's name, type of core, value, unit and status; nothing for the row of a CPU, socket or box.
+std::vector<Value> total_cells(const std::vector<Value>& row) {
+  const std::string scope = row[scope_column].text();
+  if (scope != whole_scope && !scope.starts_with("cpu_")) return {};
+  return {row[name_column], scope == whole_scope ? "" : scope, row[value_column], row[unit_column], row[status_column]};
+}
+
 /// Each group's totals as a table, after tables of its CPUs, sockets or boxes.
 std::vector<Table> terminal_metrics(const Table& all, const std::string& group) {
   constexpr std::size_t metrics_across = 6;
@@ -110,10 +117,8 @@ std::vector<Table> terminal_metrics(const Table& all, const std::string& group) 
                .in_csv = false};
   for (const auto& row : all.rows) {
     if (row[group_column].text() != group) continue;
-    const std::string scope = row[scope_column].text();
-    if (scope == whole_scope || scope.starts_with("cpu_")) {
-      totals.rows.push_back({row[name_column], scope == whole_scope ? "" : scope, row[value_column], row[unit_column],
-                             row[status_column]});
+    if (auto total = total_cells(row); !total.empty()) {
+      totals.rows.push_back(std::move(total));
     } else {
       if (!parts.contains(row[name_column].text())) names.push_back(row[name_column].text());
       parts[row[name_column].text()].push_back(&row);
@@ -243,11 +248,9 @@ void Metrics::add_group(Host& host, const std::string& name, std::span<const Cor
     }
     // What does not depend on the type of core is given once.
     std::erase_if(instance.group.metrics, [&](const Metric& metric) {
-      return found &&
-             std::none_of(
-                 metric.events.begin(), metric.events.end(),
-                 [&](const std::string& variable) { return instance.inputs.at(variable).unit == core_unit; }) &&
-             instance.group.formulas.contains(metric.name);
+      return found && std::none_of(metric.events.begin(), metric.events.end(), [&](const std::string& variable) {
+               return instance.inputs.at(variable).unit == core_unit;
+             });
     });
     for (const std::string& note : instance.group.notes) {
       const std::string line = fmt::format("{}: {}", instance.group.name, note);
@@ -336,8 +339,8 @@ void Metrics::add_rows(const Instance& instance, const Metric& metric, const Sum
     const std::string_view why = value || !has_value(status) ? to_string(status)
                                  : lacks_input               ? "unavailable"
                                                              : "undefined";
-    table.rows.push_back(
-        {metric.name, scope == whole_scope ? total : scope, value, metric.unit, why, instance.group.name});
+    table.rows.push_back({metric.name, scope == whole_scope ? total : scope, std::optional<long double>(value),
+                          metric.unit, why, instance.group.name});
   }
 }
 
@@ -351,6 +354,29 @@ Table Metrics::table(std::span<const Reading> readings, double seconds) const {
     for (const Metric& metric : instance.group.metrics) add_rows(instance, metric, sums, seconds, table);
   }
   return table;
+}
+
+void Metrics::add_interval(Result& part, std::span<const Reading> readings, double seconds, double time) const {
+  if (instances_.empty()) return;
+  Table all = table(readings, seconds);
+  Table brief{.columns = {{"time"},
+                          {"metric"},
+                          {"scope", Show::sparse},
+                          {"value", Show::count},
+                          {"unit", Show::sparse},
+                          {"status", Show::sparse}},
+              .in_csv = false};
+  for (auto& row : all.rows) {
+    if (auto total = total_cells(row); !total.empty()) {
+      total.insert(total.begin(), fmt::format("{:.3f}", time));
+      brief.rows.push_back(std::move(total));
+    }
+    row.insert(row.begin(), time);
+  }
+  all.key = "interval_metrics";
+  all.columns.insert(all.columns.begin(), {"time"});
+  part.tables.push_back(std::move(all));
+  part.tables.push_back(std::move(brief));
 }
 
 void Metrics::add_to(Result& result, std::span<const Reading> readings, double seconds) const {

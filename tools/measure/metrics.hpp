@@ -29,6 +29,8 @@ class Metrics {
   [[nodiscard]] Table table(std::span<const Reading> readings, double seconds) const;
   /// Adds that table, its forms for the terminal, the parameters and the groups' notes.
   void add_to(Result& result, std::span<const Reading> readings, double seconds) const;
+  /// Adds the table "interval_metrics", and its form for the terminal, for an interval that ends at `time`.
+  void add_interval(Result& part, std::span<const Reading> readings, double seconds, double time) const;
 
  private:
   struct Input {

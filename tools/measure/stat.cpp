@@ -97,11 +97,35 @@ std::vector<Table> tables_by_scope(const Selection& selection, std::span<const R
   return tables;
 }
 
+/// One note for each erratum, however many events have it.
+void add_errata_notes(const Selection& selection, std::vector<std::string>& notes) {
+  std::map<std::string, std::vector<std::string>> events_of;
+  for (const Selection::Counted& one : selection.counted) {
+    for (const std::string_view erratum : split(one.event.errata, '.')) {
+      if (!erratum.empty()) events_of[std::string(erratum)].push_back(one.event.name);
+    }
+  }
+  for (const auto& [erratum, names] : events_of)
+    notes.push_back(fmt::format("Intel lists errata for {}: {}", join(names, ", "), erratum));
+}
+
+/// Hardware accepts any code, and only Intel's lists can tell that it means nothing here.
+void note_undocumented_codes(Host& host, Selection& selection) {
+  for (const auto& [event, core] : selection.counted) {
+    if (event.source != "raw" || event.counters == 0) continue;
+    const Catalogue& catalogue = (core != nullptr ? *core : host.cores().front()).catalogue;
+    if (catalogue.has_intel_list() && catalogue.relatives(event).empty()) {
+      selection.notes.push_back(event.name + " is undocumented on this CPU: it may count nothing, or anything");
+    }
+  }
+}
+
 class Stat {
  public:
-  Stat(Attempt& attempt, const StatRequest& request, Selection selection)
+  Stat(Attempt& attempt, const StatRequest& request, Selection selection, const Metrics& metrics)
       : attempt_(attempt),
         request_(request),
+        metrics_(metrics),
         selection_(std::move(selection)),
         tracks_(request.steps.plan(attempt, selection_)) {}
 
@@ -174,11 +198,10 @@ class Stat {
           brief.rows.push_back({fmt::format("{:.3f}", in_seconds(time)), event.name, value, to_string(reading.status)});
       }
     }
-    if (request_.on_interval) {
-      request_.on_interval({.heading = {attempt_.heading()},
-                            .tables = {all, brief},
-                            .simulated = attempt_.host().machine().simulated()});
-    }
+    Result part{
+        .heading = {attempt_.heading()}, .tables = {all, brief}, .simulated = attempt_.host().machine().simulated()};
+    metrics_.add_interval(part, readings, in_seconds(counts.elapsed), in_seconds(time));
+    if (request_.on_interval) request_.on_interval(part);
   }
 
   /// Counters on CPUs see all that runs there, so say how much of it was not the subject.
@@ -192,12 +215,12 @@ class Stat {
       const auto share = [&](Nanoseconds time) {
         return std::clamp(in_seconds(time) / in_seconds(cpus * elapsed_), 0.0, 1.0);
       };
-      const std::optional<double> others = busy_time_ ? std::optional(share(*busy_time_ - *own_time_)) : std::nullopt;
+      const double others = share(busy_time_.value_or(0) - *own_time_);
       result.facts.emplace_back("cpu_time", Value::Map{{"command_seconds", mean(*own_time_)},
                                                        {"not_command_share", 1 - share(*own_time_)},
-                                                       {"other_work_share", others}});
+                                                       {"other_work_share", busy_time_ ? Value(others) : Value()}});
       line += fmt::format("; {:.1f}% of the CPU time was not the command's", 100 * (1 - share(*own_time_)));
-      if (others) line += fmt::format(" ({:.1f}% other work, the rest idle)", 100 * *others);
+      if (busy_time_) line += fmt::format(" ({:.1f}% other work, the rest idle)", 100 * others);
     }
     result.heading.push_back(line);
   }
@@ -210,19 +233,18 @@ class Stat {
     result.tables.back().in_terminal = false;
     result.tables.push_back(readings_table("sockets", selection_, sockets_));
     result.tables.push_back(readings_table("totals", selection_, totals_));
-    result.tables.push_back({"metrics", {{"name"}, {"scope"}, {"value"}, {"unit"}}, {}, "", "", true, false});
+    metrics_.add_to(result, readings_.mean(), in_seconds(elapsed_) / std::max(runs_, 1));
     result.tables.push_back(encodings_table(selection_));
     for (const Reading& total : totals_.mean()) {
       const Event& event = selection_.rows[total.event].event;
       result.invalid = result.invalid || is_invalid(total.status);
-      if (!event.errata.empty())
-        result.notes.push_back(fmt::format("Intel lists errata for {}: {}", event.name, event.errata));
       if (total.status == Status::not_counted) {
         result.notes.push_back(fmt::format(
             "{} never had a counter: the run was too short for its turn (try --method rerun), or others hold them",
             event.name));
       }
     }
+    add_errata_notes(selection_, result.notes);
     if (result.invalid && request_.interval)
       result.notes.emplace_back("the intervals of an event with no total are not to be trusted either");
     return result;
@@ -230,6 +252,7 @@ class Stat {
 
   Attempt& attempt_;
   const StatRequest& request_;
+  const Metrics& metrics_;
   Selection selection_;
   std::vector<Track> tracks_;
   Repeats readings_, sockets_, totals_;
@@ -269,15 +292,17 @@ Result stat(Host& host, const StatRequest& request) {
   for (const std::string& list : request.events) {
     for (std::string& text : split_events(list)) texts.push_back(std::move(text));
   }
-  if (request.events.empty()) texts = {"cycles", "instructions"};
+  if (request.events.empty() && request.groups.names.empty()) texts = {"cycles", "instructions"};
   Placement placement = place(host, request.where);
   Selection selection = select_events(host, texts, placement);
+  const Metrics metrics(host, request.groups, placement, selection);
+  note_undocumented_codes(host, selection);
   request.steps.narrow(selection, placement);
   // With nothing to count on a core, a workload needs no CPU of its own, nor the right to watch one.
   if (request.where.cpus.empty() && !placement.pinned.empty() && !selection.has_core_events())
     placement.counted.clear();
   return measure(host, request.where, placement, selection,
-                 [&](Attempt& attempt) { return Stat(attempt, request, selection).run(); });
+                 [&](Attempt& attempt) { return Stat(attempt, request, selection, metrics).run(); });
 }
 
 }  // namespace pmukit

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmukit/tools/measure/count/count.hpp"
+#include "pmukit/tools/measure/metrics.hpp"
 #include "pmukit/tools/measure/results/result.hpp"
 
 namespace pmukit {
@@ -32,11 +33,13 @@ struct StatSteps {
 
 struct StatRequest {
   MeasureOptions where;
-  std::vector<std::string> events;  ///< Each as one -e option gives it. None means cycles and instructions.
+  std::vector<std::string> events;  ///< Each as one -e option gives it. With no groups either, cycles and instructions.
+  GroupRequest groups;
   Method method = Method::slice;
   int repeat = 1;
   std::optional<Nanoseconds> interval;
-  std::function<void(const Result&)> on_interval;  ///< Gets the table "intervals", with the rows of one interval.
+  /// Gets the table "intervals", with the rows of one interval, and with groups "interval_metrics" too.
+  std::function<void(const Result&)> on_interval;
   StatSteps steps;
 };
 
