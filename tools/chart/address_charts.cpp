@@ -8,13 +8,27 @@
 namespace pmukit {
 namespace {
 
-constexpr std::size_t most_columns = 400;
+constexpr double most_bars = 400;
+constexpr std::size_t most_functions_by_line = 4;
 constexpr std::size_t most_labels = 20;
-constexpr std::size_t longest_label = 30;
+constexpr std::size_t longest_label = 28;
+constexpr double least_visible = 0.004;  // Of the highest bar: about a pixel.
+constexpr double faint_width = 0.1;
 constexpr double label_spacing = 24;
 constexpr double least_labelled_share = 0.02;  // Of the hottest.
 
-/// Lays spots along x in units of one spot's width, and thins them to columns. Stretches without samples are folded.
+/// The spots that are too low to be seen in every series.
+std::vector<bool> faint_spots(const Spots& spots) {
+  std::vector<bool> faint(spots.size(), true);
+  for (const SpotSeries& series : spots.series) {
+    const double visible = series.scale(Normalize::max) * least_visible;
+    for (std::size_t spot = 0; spot < faint.size(); ++spot) faint[spot] = faint[spot] && series.values[spot] < visible;
+  }
+  return faint;
+}
+
+/// Lays spots along x in units of one spot's width, and thins them to columns. Stretches with few or no samples are
+/// folded.
 class AddressAxis {
  public:
   /// The spots that fall into one column.
@@ -23,24 +37,29 @@ class AddressAxis {
     std::size_t first, end;
   };
 
-  explicit AddressAxis(const Spots& spots) {
+  AddressAxis(const Spots& spots, double most_columns) {
+    const std::vector<bool> faint = faint_spots(spots);
     const double widest_gap = std::ceil(static_cast<double>(spots.size()) / 200);
-    const double library_gap = std::ceil(static_cast<double>(spots.size()) / 40);
-    double x = library_gap / 2;
+    const double margin = std::ceil(static_cast<double>(spots.size()) / 40) / 2;
+    const double library_gap =
+        std::ceil(8 * margin / std::max<double>(static_cast<double>(spots.binaries().size()), 4));
+    double x = margin;
     for (std::size_t spot = 0; spot < spots.size(); ++spot) {
       if (spot > 0) {
-        const CodePlace before = spots.places[spot - 1], here = spots.places[spot];
-        const std::uint64_t empty = (here.address() - before.address()) / spots.bytes - 1;
-        x += 1 + (here.binary() != before.binary() ? library_gap : std::min(static_cast<double>(empty), widest_gap));
+        const bool same_binary = spots.places[spot].binary() == spots.places[spot - 1].binary();
+        const std::uint64_t empty = (spots.address(spot) - spots.address(spot - 1)) / spots.bytes - 1;
+        const double step = 1 + (same_binary ? std::min(static_cast<double>(empty), widest_gap) : library_gap);
+        x += faint[spot] && faint[spot - 1] ? step * faint_width : step;
       }
       middles_.push_back(x + 0.5);
     }
-    length_ = x + 1 + library_gap / 2;
+    length_ = x + 1 + margin;
     column_width_ = std::max(1.0, length_ / most_columns);
     for (std::size_t spot = 0; spot < spots.size(); ++spot) {
       const double middle =
           thinned() ? (std::floor(middles_[spot] / column_width_) + 0.5) * column_width_ : middles_[spot];
-      if (columns_.empty() || columns_.back().x != middle) columns_.push_back({middle, spot, spot});
+      if (columns_.empty() || middle - columns_.back().x > 0.9 * column_width_)
+        columns_.push_back({middle, spot, spot});
       ++columns_.back().end;
     }
   }
@@ -64,15 +83,18 @@ class AddressChart {
       : spots_(spots),
         series_(std::move(series)),
         mirrored_(mirrored && series_.size() > 1),
-        axis_(spots),
+        axis_(spots, series_.size() > (mirrored_ ? 2 : 1) ? most_bars / 2 : most_bars),
+        sections_(spots.binaries()),
         regions_(spots.functions()) {
     series_.resize(std::min(series_.size(), series_colours));
     for (const SpotSeries* one : series_) scales_.push_back(100 / one->scale(normalize));
-    std::string subject = "code";
-    if (regions_.size() == 1) subject = short_name(std::exchange(regions_, spots.lines())[0].name, 2 * longest_label);
+    const std::string subject =
+        regions_.size() == 1 ? "in " + short_name(regions_[0].name, 2 * longest_label) : "along the code";
+    if (regions_.size() <= most_functions_by_line && spots.bytes == 1)
+      sections_ = std::exchange(regions_, spots.lines());
     const std::string thinning = axis_.thinned() ? "; each bar is the highest of its neighbours" : "";
-    chart_ = start_chart(fmt::format("{} along {}", mirrored_ ? "Time against misses" : "Samples", subject),
-                         fmt::format("{}: {} {}s{}", file_names(*spots.profiles), spots.size(), spots.noun, thinning),
+    chart_ = start_chart(fmt::format("{} {}", mirrored_ ? "Time against misses" : "Samples", subject),
+                         fmt::format("{}: {}{}", file_names(*spots.profiles), spots.count_text(spots.size()), thinning),
                          spots.profiles->simulated(), 600);
     chart_.hover_by_column = true;
     chart_.add("set ylabel {}", gnuplot_string(normalized_unit(normalize)));
@@ -83,10 +105,10 @@ class AddressChart {
     frame_.apply(chart_);
     add_legend(chart_, frame_);
     add_value_tics();
-    add_binaries();
+    add_sections();
     add_regions();
     add_text(chart_, (frame_.left + frame_.right) / 2, chart_.height - 14,
-             "code address; stretches without samples are folded", "center");
+             "code address; stretches with few or no samples are folded", "center");
     add_plot();
     return std::move(chart_);
   }
@@ -118,7 +140,7 @@ class AddressChart {
     frame_.x = {0, axis_.length()};
     for (const AddressAxis::Column& column : axis_.columns()) {
       const std::size_t named = highest_peak(column.first, column.end);
-      std::string line = fmt::format("{:.8g} {:#x}", column.x, spots_.places[named].address());
+      std::string line = fmt::format("{:.8g} {:#x}", column.x, spots_.address(named));
       std::string hover = short_name(spots_.name(named), 4 * longest_label) + spots_.values_text(named);
       for (std::size_t series = 0; series < series_.size(); ++series) {
         const std::size_t spot = peak(series, column.first, column.end);
@@ -126,8 +148,8 @@ class AddressChart {
         line += fmt::format(" {:.5g}", value);
         std::tie(down, up) = std::pair(std::min(down, value), std::max(up, value));
         if (height(series, spot) == height(series, named)) continue;
-        hover += fmt::format("\nbar of {}: {:.3g}% at {:#x}", series_[series]->name, std::abs(value),
-                             spots_.places[spot].address());
+        hover +=
+            fmt::format("\nbar of {}: {:.3g}% at {:#x}", series_[series]->name, std::abs(value), spots_.address(spot));
       }
       chart_.add("{}", line);
       chart_.hovers.push_back({frame_.pixel_x(column.x), frame_.top, std::move(hover)});
@@ -146,17 +168,21 @@ class AddressChart {
     chart_.add("set ytics ({}); unset xtics; set xzeroaxis lt 1 lc rgb '#666666'", join(tics, ", "));
   }
 
-  void add_binaries() {
-    for (const SpotRun& binary : spots_.binaries()) {
-      const double start = binary.first == 0 ? 0 : (axis_.at(binary.first - 1) + axis_.at(binary.first)) / 2;
+  void add_sections() {
+    double drawn = 0;
+    for (const SpotRun& section : sections_) {
+      const double start = section.first == 0 ? 0 : (axis_.at(section.first - 1) + axis_.at(section.first)) / 2;
       const double end =
-          binary.end == spots_.size() ? axis_.length() : (axis_.at(binary.end - 1) + axis_.at(binary.end)) / 2;
+          section.end == spots_.size() ? axis_.length() : (axis_.at(section.end - 1) + axis_.at(section.end)) / 2;
       const double room = frame_.pixel_x(end) - frame_.pixel_x(start);
-      if (binary.first != 0)
-        chart_.add("set arrow from {0:.8g},graph 0 to {0:.8g},graph 1.04 nohead dt 2 lc rgb '#888888'", start);
-      if (room < 8 * character_pixels) continue;
+      if (room < static_cast<double>(std::min<std::size_t>(section.name.size(), 12)) * character_pixels) continue;
+      for (const double edge : {start, end}) {
+        if (edge == drawn || edge == axis_.length()) continue;
+        chart_.add("set arrow from {0:.8g},graph 0 to {0:.8g},graph 1.04 nohead dt 2 lw 0.7 lc rgb '#999999'",
+                   drawn = edge);
+      }
       add_text(chart_, frame_.pixel_x((start + end) / 2), frame_.top - 9,
-               short_name(binary.name, static_cast<std::size_t>(room / character_pixels)),
+               short_name(section.name, static_cast<std::size_t>(room / character_pixels)),
                "center textcolor rgb '#555555'");
     }
   }
@@ -214,7 +240,8 @@ class AddressChart {
   std::vector<const SpotSeries*> series_;
   bool mirrored_;
   AddressAxis axis_;
-  std::vector<SpotRun> regions_;
+  std::vector<SpotRun> sections_;  ///< Named above the plot,
+  std::vector<SpotRun> regions_;   ///< and below it.
   std::vector<double> scales_;
   ChartFrame frame_{.left = 80, .right = 860, .top = 116, .bottom = 430};
   Chart chart_;

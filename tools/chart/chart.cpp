@@ -19,14 +19,14 @@ void ChartFrame::apply(Chart& chart) const {
   chart.add("set tmargin at screen {:.4f}; set bmargin at screen {:.4f}", 1 - top / chart.height,
             1 - bottom / chart.height);
   chart.add("set xrange [{:.8g}:{:.8g}]; set yrange [{:.8g}:{:.8g}]", x.low, x.high, y.low, y.high);
-  if (x.logarithmic) chart.add("set logscale x 2; unset mxtics");
+  if (x.logarithmic) chart.add("set logscale x 2; set xtics 2; unset mxtics");
 }
 
 Chart start_chart(std::string title, std::string_view subtitle, bool simulated, int height) {
   constexpr std::size_t longest_title = 90;
   constexpr std::size_t longest_subtitle = 135;
   Chart chart{.title = std::move(title), .height = height};
-  chart.add("set encoding utf8");
+  chart.add("set encoding utf8; set pointintervalbox 0");
   chart.add("set border 3 lc rgb '#666666'; set tics nomirror out scale 0.6 textcolor rgb '#222222'");
   chart.add("set grid ytics lt 1 lw 0.6 lc rgb '#dddddd' back");
   add_text(chart, 16, 18, short_name(chart.title, longest_title), "left font ',15'");

@@ -7,6 +7,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/spots.hpp"
+#include "pmukit/tools/measure/results/terminal.hpp"
 
 namespace pmukit {
 namespace {
@@ -43,10 +44,10 @@ Chart histogram(const Reduction& reduction, const ReducedEvent& event) {
     }
   }
   const auto lower_edge = [](int bin) { return bin == 0 ? 0.5 : bin_edge(bin - 1); };
-  Chart chart = start_chart(
-      "Latency by data source",
-      fmt::format("{}: {} samples of {}", file_names(reduction.profiles()), event.totals.samples, event.name),
-      reduction.profiles().simulated());
+  Chart chart = start_chart("Latency by data source",
+                            fmt::format("{}: {} samples of {}", file_names(reduction.profiles()),
+                                        show_value(event.totals.samples, Show::count), event.name),
+                            reduction.profiles().simulated());
   ChartFrame frame{.top = 104,
                    .x = {std::exp2(std::floor(std::log2(lower_edge(bins.begin()->first)))),
                          std::exp2(std::ceil(std::log2(bin_edge(bins.rbegin()->first)))), true},
@@ -56,10 +57,12 @@ Chart histogram(const Reduction& reduction, const ReducedEvent& event) {
   for (auto& [bin, shares] : bins) {
     std::string line = fmt::format("{} {} 0", lower_edge(bin), bin_edge(bin));
     std::string hover = fmt::format("{} to {} cycles", bin == 0 ? 0 : lower_edge(bin) + 1, bin_edge(bin));
+    // Whole edges make low bins uneven, so it is a bar's area that stands for its share.
+    const double width = std::log2(bin_edge(bin) / lower_edge(bin)) * bins_per_octave;
     double top = 0;
     for (const auto& entry : levels) {
       const double share = shares[entry.first];
-      line += fmt::format(" {:.5g}", top += 100 * share);
+      line += fmt::format(" {:.5g}", top += 100 * share / width);
       if (share > 0)
         hover += fmt::format("\n{}: {} ({:.0f} samples)", to_string(entry.first), percent_text(share), share * all);
     }
@@ -70,14 +73,15 @@ Chart histogram(const Reduction& reduction, const ReducedEvent& event) {
   chart.add("END");
   frame.apply(chart);
   add_legend(chart, frame);
-  chart.add("set xlabel 'latency (core cycles)'; set ylabel 'share of the samples (%)'; set format '%g'");
+  chart.add(
+      "set xlabel 'latency (core cycles)'; set ylabel 'share of the samples (% per quarter octave)'; set format '%g'");
   std::vector<std::string> plots;
   for (const auto& [level, share] : levels) {
     plots.push_back(
         fmt::format("$data using 1:(${1} > ${0} ? ${1} : NaN):1:2:{0}:{1} with boxxyerror fs solid border rgb "
                     "'#ffffff' lw 0.5 fc rgb '{2}' title {3}",
                     plots.size() + 3, plots.size() + 4, level_colour(level),
-                    gnuplot_string(fmt::format("{} {}", to_string(level), percent_text(share)))));
+                    gnuplot_string(fmt::format("{}: {}", to_string(level), percent_text(share)))));
   }
   chart.add("plot {}", join(plots, ", \\\n     "));
   return chart;

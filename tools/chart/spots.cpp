@@ -29,8 +29,6 @@ SpotSeries series_of(const ReducedEvent& event) {
   return {event.name + kind, unit, false, event.measure(event.totals)};
 }
 
-std::string bin_noun(std::uint64_t bytes) { return bytes == 1 ? "instruction" : fmt::format("{}-byte bin", bytes); }
-
 /// Cuts spots into runs, at each change of `identity`. Only the first of a run is asked for its name.
 template <typename Identity, typename Name>
 std::vector<SpotRun> runs_by(const Spots& spots, Identity identity, Name name) {
@@ -48,11 +46,8 @@ std::vector<SpotRun> runs_by(const Spots& spots, Identity identity, Name name) {
 
 Binary& binary_at(const Spots& spots, CodePlace place) { return spots.profiles->binaries()[place.binary()]; }
 
-/// A bin may start in the padding before its function.
 const Symbol* function_at(const Spots& spots, CodePlace place) {
-  const Symbol* function = binary_at(spots, place).function(place.address());
-  return function != nullptr || spots.bytes == 1 ? function
-                                                 : binary_at(spots, place).function(place.address() + spots.bytes - 1);
+  return binary_at(spots, place).function(place.address());
 }
 
 Spots without_spots(const Spots& spots) {
@@ -76,11 +71,16 @@ double SpotSeries::scale(Normalize normalize) const {
   return scale > 0 ? scale : 1;
 }
 
+std::string Spots::count_text(std::size_t count) const {
+  const std::string size = !places.empty() && bytes > 1 ? fmt::format(" of {} bytes", bytes) : "";
+  return fmt::format("{} {}{}{}", show_value(count, Show::count), noun, count == 1 ? "" : "s", size);
+}
+
 std::string Spots::name(std::size_t spot) const {
   if (places.empty()) return names[spot];
   const CodePlace place = places[spot];
   Binary& binary = binary_at(*this, place);
-  const std::string where = fmt::format("{} {:#x}", binary.name(), place.address());
+  const std::string where = fmt::format("{} {:#x}", binary.name(), address(spot));
   const Symbol* function = function_at(*this, place);
   if (function == nullptr) return where;
   const auto offset = static_cast<std::int64_t>(place.address() - binary.start_of(*function));
@@ -146,10 +146,15 @@ Spots Spots::part(const SpotRun& run) const {
 Spots Spots::binned(std::uint64_t bin_bytes) const {
   Spots result = without_spots(*this);
   result.bytes = bin_bytes;
-  result.noun = bin_noun(bin_bytes);
+  result.noun = bin_bytes > 1 ? "bin" : noun;
+  double hottest = 0;
   for (std::size_t spot = 0; spot < places.size(); ++spot) {
-    const CodePlace bin{places[spot].word & -bin_bytes};
-    if (spot == 0 || result.places.back().word != bin.word) result.places.push_back(bin);
+    if (spot == 0 || (result.places.back().word ^ places[spot].word) >= bin_bytes) {
+      result.places.emplace_back();
+      hottest = -1;
+    }
+    if (const double own = heat({spot, spot + 1}); own > hottest)
+      std::tie(hottest, result.places.back()) = std::tie(own, places[spot]);
     add_values(result, result.size() - 1, *this, spot);
   }
   return result;
@@ -177,13 +182,14 @@ std::vector<const SpotSeries*> Spots::opposed_series() const {
 }
 
 Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice& choice) {
-  ReportOptions options{{key}, 0, "key", choice, false};
+  const Key asked = Key::parse(key);
+  ReportOptions options{{asked.is_code_address() ? "pc" : key}, 0, "key", choice, false};
   const auto tells_sources = [](const ProfileEvent& event) {
     return event.weighted() && event.has(PERF_SAMPLE_DATA_SRC);
   };
-  const bool by_source = Key::parse(key).kind != Key::Kind::source &&
-                         std::any_of(profiles.events().begin(), profiles.events().end(),
-                                     [&](const auto& e) { return tells_sources(*e.recorded); });
+  const bool by_source =
+      asked.kind != Key::Kind::source && std::any_of(profiles.events().begin(), profiles.events().end(),
+                                                     [&](const auto& e) { return tells_sources(*e.recorded); });
   if (by_source) options.by.emplace_back("source");
   Reduction reduction(profiles, options);
   if (reduction.rows().empty()) bad_input("there are no samples to draw");
@@ -199,16 +205,14 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
     return by_source && event->has_latency() && tells_sources(*event->recorded);
   });
 
-  const Key& first_key = reduction.keys()[0];
-  Spots spots{&profiles, first_key.is_code_address() ? bin_noun(first_key.bytes) : std::string(first_key.name()),
-              first_key.bytes};
+  Spots spots{&profiles, std::string(asked.is_code_address() ? "instruction" : asked.name()), 1};
   for (const ReducedEvent* event : events) spots.series.push_back(series_of(*event));
   for (int cache = 1; cache <= 3 && loads != events.end(); ++cache)
     spots.series.push_back({fmt::format("L{} misses", cache), "samples", true});
   std::optional<std::uint64_t> last;
   for (const Reduction::RowId row : reduction.rows()) {
     if (std::exchange(last, reduction.value(row, 0)) != last) {
-      if (first_key.is_code_address()) {
+      if (asked.is_code_address()) {
         spots.places.push_back({reduction.value(row, 0)});
       } else {
         spots.names.push_back(reduction.label(row, 0).text);
@@ -224,6 +228,7 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
     }
   }
   std::erase_if(spots.series, [](const SpotSeries& series) { return series.total == 0; });
+  if (asked.kind == Key::Kind::bin) return spots.binned(asked.bytes);
   return spots;
 }
 

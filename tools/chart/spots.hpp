@@ -31,13 +31,17 @@ struct SpotRun {
 /// The rows of a report by one key, in the order of the key, as charts need them.
 struct Spots {
   Profiles* profiles = nullptr;
-  std::string noun;  ///< What each is: "function", "64-byte bin".
+  std::string noun;  ///< What each is: "function", "bin".
   std::uint64_t bytes = 0;
-  std::vector<CodePlace> places;   ///< Only if the key is a code address.
+  /// Only if the key is a code address. A bin is given by its hottest instruction, which also names it.
+  std::vector<CodePlace> places;
   std::vector<std::string> names;  ///< Otherwise.
   std::vector<SpotSeries> series;  ///< That of time first.
 
   [[nodiscard]] std::size_t size() const { return places.size() + names.size(); }
+  /// "1,028 bins of 64 bytes".
+  [[nodiscard]] std::string count_text(std::size_t count) const;
+  [[nodiscard]] std::uint64_t address(std::size_t spot) const { return places[spot].address() & -bytes; }
   /// "main+0x40 (app 0x11c0)".
   [[nodiscard]] std::string name(std::size_t spot) const;
   /// A line for each series, with the spot's value and share.

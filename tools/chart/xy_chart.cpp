@@ -9,7 +9,7 @@ namespace pmukit {
 namespace {
 
 /// A point is at the upper right if it reaches this part of the largest value on both axes.
-constexpr double corner_cut = 0.1;
+constexpr double corner_cut = 0.2;
 constexpr double cell_pixels = 5;
 constexpr std::size_t most_points = 2500;
 constexpr std::size_t most_named_points = 14;
@@ -36,7 +36,7 @@ class XyChart {
     frame_.x = {0, x_most_ * 1.06};
     frame_.y = {0, y_most_ * 1.06};
     chart_ = start_chart(fmt::format("Time against misses, by {}", spots.noun),
-                         fmt::format("{}: {} {}s", file_names(*spots.profiles), spots.size(), spots.noun),
+                         file_names(*spots.profiles) + ": " + spots.count_text(spots.size()),
                          spots.profiles->simulated(), 620);
     const auto axis = [&](const SpotSeries& series) {
       return gnuplot_string(short_name(series.name, 36) + ": " + normalized_unit(normalize));
@@ -79,11 +79,11 @@ class XyChart {
       time += time_.values[spot];
       misses += misses_.values[spot];
     }
-    const std::string text =
-        count == 0 ? fmt::format("No {} is high in both.", spots_.noun)
-                   : fmt::format("Upper right: {} {}{} with {} of {} and {} of {}", count, spots_.noun,
-                                 count == 1 ? "" : "s", percent_text(time / time_.total), short_name(time_.name, 36),
-                                 percent_text(misses / misses_.total), short_name(misses_.name, 36));
+    const std::string text = count == 0
+                                 ? fmt::format("No {} is high in both.", spots_.noun)
+                                 : fmt::format("Upper right: {} with {} of {} and {} of {}", spots_.count_text(count),
+                                               percent_text(time / time_.total), short_name(time_.name, 36),
+                                               percent_text(misses / misses_.total), short_name(misses_.name, 36));
     add_text(chart_, frame_.right, frame_.top - 12, text, "right textcolor rgb '#a84700'");
   }
 
@@ -120,12 +120,14 @@ class XyChart {
     for (std::size_t i = 0; i < std::min(shown.size(), 4 * named); ++i) {
       taken.push_back({frame_.pixel_x(x(shown[i])) - 4, frame_.pixel_x(x(shown[i])) + 4, frame_.pixel_y(y(shown[i]))});
     }
-    for (std::size_t i = 0; i < named && prominence(shown[i]) >= corner_cut; ++i) {
+    for (std::size_t i = 0; i < named && prominence(shown[i]) >= corner_cut / 2; ++i) {
       const std::string whole = spots_.name(shown[i]);
       const std::string name = short_name(spots_.places.empty() ? whole : whole.substr(0, whole.rfind(" (")), 36);
       const double width = character_pixels * static_cast<double>(name.size());
       const double point_x = frame_.pixel_x(x(shown[i])), point_y = frame_.pixel_y(y(shown[i]));
       for (const int side : {0, 1, 2, 3, 4, 5}) {
+        if (side > 1 && !in_corner(shown[i]))
+          break;  // In a crowd, a name above or below would be taken for a neighbour's.
         const bool after = side % 2 == 0;
         const double left = after ? point_x + gap : point_x - gap - width;
         const TextBox box{left, left + width, point_y + std::array{0, -12, 12}[side / 2]};

@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -64,6 +62,12 @@ std::optional<RawDump> raw_dump_of(const Arguments& arguments) {
   return dump;
 }
 
+int finish_written(Output& output, const std::vector<std::string>& notes) {
+  output.commit();
+  for (const std::string& text : notes) note(text);
+  return 0;
+}
+
 int list_samples(const Arguments& arguments, Output& output) {
   for (const char* name : {"top", "sort", "plot", "html"}) {
     if (arguments.has(name)) bad_input("--samples writes every sample in the order of time, so it takes no --{}", name);
@@ -72,9 +76,7 @@ int list_samples(const Arguments& arguments, Output& output) {
   Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   write_samples(profiles, arguments.has("by") ? arguments.all("by") : std::vector<std::string>{"function,dso"},
                 choice_of(arguments), [&](std::string_view bytes) { output.write(bytes); });
-  output.commit();
-  for (const std::string& text : profiles.notes()) note(text);
-  return 0;
+  return finish_written(output, profiles.notes());
 }
 
 /// --plot and --html.
@@ -103,19 +105,9 @@ class Drawings {
   std::optional<OutputFile> page_;
 };
 
-void expect_inputs_are_kept(const Arguments& arguments) {
-  for (const char* name : {"output", "plot", "html"}) {
-    for (const std::string& input : arguments.operands) {
-      std::error_code missing;
-      if (std::filesystem::equivalent(input, arguments.text(name), missing))
-        bad_input("--{} would overwrite the profile {}", name, input);
-    }
-  }
-}
-
 int run_report(const Arguments& arguments) {
   if (arguments.operands.empty()) bad_input("name the profile to read, as in 'pmukit report perf.data'");
-  expect_inputs_are_kept(arguments);
+  expect_inputs_are_kept(arguments, arguments.operands);
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
   Drawings drawings(arguments);
@@ -129,6 +121,10 @@ int run_report(const Arguments& arguments) {
   drawings.write(profiles, options);
   if (!for_people && !arguments.has("top") && reduction.rows().size() < reduction.distinct_rows()) {
     note(fmt::format("these are the first {} of {} rows; --top 0 gives all", options.top, reduction.distinct_rows()));
+  }
+  if (output.format() == Format::csv) {
+    return finish_written(output,
+                          write_report_csv(reduction, [&](std::string_view bytes) { output.write(bytes); }).notes);
   }
   return output.finish(stream_report(reduction, for_people ? RowLayout::side_by_side : RowLayout::per_event,
                                      [&](const Result& part) { output.stream(part); }));

@@ -8,7 +8,8 @@ namespace key_cache {
 
 constexpr int page_bits = 12;
 constexpr std::size_t cached_ranges = 512;
-constexpr std::size_t cached_pages = 1 << 14;
+/// Of pages, and of the addresses in binaries: a large array would fill memory with its elements.
+constexpr std::size_t most_cached_data = 1 << 17;
 
 /// A profile holds few distinct data sources, so each is worked out about once.
 class LevelCache {
@@ -25,6 +26,39 @@ class LevelCache {
     MemoryLevel level = MemoryLevel::unknown;
   };
   std::array<Slot, 4096> slots_;
+};
+
+/// The value of each CodePlace met so far. Unlike a library's table, it lets a whole batch be probed before any probe
+/// is looked at, so that the cache misses overlap.
+class PlaceValues {
+ public:
+  struct Entry {
+    std::uint64_t place = 0;
+    std::uint64_t value_after = 0;  ///< One past the value; 0 if the entry is free.
+  };
+
+  [[nodiscard]] const Entry& first_probe(std::uint64_t place) const {
+    return entries_[WordHash()(place) & (entries_.size() - 1)];
+  }
+
+  Entry& find(std::uint64_t place) {
+    for (std::size_t at = WordHash()(place);; ++at) {
+      Entry& entry = entries_[at & (entries_.size() - 1)];
+      if (entry.place == place || entry.value_after == 0) return entry;
+    }
+  }
+
+  void add(std::uint64_t place, std::uint64_t value) {
+    find(place) = {place, value + 1};
+    if (++size_ < entries_.size() / 2) return;
+    for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
+      if (entry.value_after != 0) find(entry.place) = entry;
+    }
+  }
+
+ private:
+  std::vector<Entry> entries_ = std::vector<Entry>(1 << 12);
+  std::size_t size_ = 0;
 };
 
 /// Data addresses that lie in one binary's image, or in one other mapping.
@@ -48,12 +82,16 @@ std::string mapping_label(const TaskChange* mapping, std::uint64_t address) {
 DataRange find_data(const Profile& profile, Vocabulary& vocabulary, const Sample& sample) {
   DataRange range{profile.spaces().find(sample.pid, sample.address, sample.moment), sample.pid};
   const std::uint64_t page = sample.address >> page_bits << page_bits;
-  range.extent.first = page;
-  range.extent.last = page + (1 << page_bits) - 1;
+  const std::uint64_t first = std::min(range.extent.first, page);
+  const std::uint64_t last = std::max(range.extent.last, page + (1 << page_bits) - 1);
+  std::tie(range.extent.first, range.extent.last) = std::tie(first, last);
   for (const auto& extent : profile.spaces().code_around(sample.pid, sample.address, sample.moment)) {
     const Profile::CodeRange code = profile.code_of(extent);
     Binary& binary = vocabulary.profiles().binaries()[code.binary];
     const std::uint64_t bias = extent.first - binary.address_of(extent.first - code.shift);
+    if (!binary.overlaps(first - bias, last - first)) continue;
+    range.extent.first = page;  // The heap may share a mapping with .bss.
+    range.extent.last = page + (1 << page_bits) - 1;
     if (!binary.overlaps(page - bias, 1 << page_bits)) continue;
     range.binary = code.binary;
     range.bias = bias;
@@ -70,8 +108,11 @@ using namespace key_cache;
 
 struct KeyReader::Caches {
   std::vector<Profile::CodeRange> code;
-  std::vector<DataRange> data;
-  WordMap<std::uint64_t> values;  ///< By CodePlace.
+  PlaceValues code_values;
+  std::vector<PlaceValues::Entry> probes;
+  DataRange last_data;
+  WordMap<DataRange> pages;
+  WordMap<std::uint64_t> objects;  ///< By CodePlace.
   LevelCache levels;
   std::vector<std::size_t> misses;
 };
@@ -79,7 +120,6 @@ struct KeyReader::Caches {
 KeyReader::KeyReader(const Key& key, const Profile& profile, Vocabulary& vocabulary)
     : key_(key), profile_(profile), vocabulary_(vocabulary), caches_(std::make_unique<Caches>()) {
   if (key.is_code()) caches_->code.resize(cached_ranges);
-  if (key.kind == Key::Kind::symbol) caches_->data.resize(cached_pages);
 }
 
 KeyReader::KeyReader(KeyReader&& other) noexcept = default;
@@ -103,10 +143,13 @@ void KeyReader::read_code(std::span<const Sample> samples) {
     const BinaryId binary = sample.mode() <= PERF_RECORD_MISC_USER ? range->binary : Binaries::unknown;
     values_[i] = CodePlace::of(binary, sample.ip - range->shift).word;
   }
+  caches.probes.resize(samples.size());
+  for (std::size_t i = 0; i < samples.size(); ++i) caches.probes[i] = caches.code_values.first_probe(values_[i]);
   for (std::size_t i = 0; i < samples.size(); ++i) {
-    const auto found = caches.values.find(values_[i]);
-    if (found != caches.values.end()) {
-      values_[i] = found->second;
+    const PlaceValues::Entry& entry =
+        caches.probes[i].place == values_[i] ? caches.probes[i] : caches.code_values.find(values_[i]);
+    if (entry.value_after != 0) {
+      values_[i] = entry.value_after - 1;
     } else {
       caches.misses.push_back(i);
     }
@@ -114,24 +157,31 @@ void KeyReader::read_code(std::span<const Sample> samples) {
   if (caches.misses.empty()) return;
   const auto lock = vocabulary_.profiles().lock();
   for (const std::size_t i : caches.misses) {
-    auto [entry, added] = caches.values.try_emplace(values_[i]);
-    if (added) entry.value() = vocabulary_.code_value(key_, {values_[i]});
-    values_[i] = entry->second;
+    const std::uint64_t known = caches.code_values.find(values_[i]).value_after;
+    const std::uint64_t value = known != 0 ? known - 1 : vocabulary_.code_value(key_, {values_[i]});
+    if (known == 0) caches.code_values.add(values_[i], value);
+    values_[i] = value;
   }
 }
 
 std::uint64_t KeyReader::symbol_of(const Sample& sample) {
-  DataRange& range =
-      caches_->data[WordHash()(sample.address >> page_bits ^ std::uint64_t{sample.pid} << 40) % cached_pages];
-  if (range.pid != sample.pid || !range.extent.holds(sample.address, sample.moment)) {
-    const auto lock = vocabulary_.profiles().lock();
-    range = find_data(profile_, vocabulary_, sample);
+  Caches& caches = *caches_;
+  const auto serves = [&](const DataRange& range) {
+    return range.pid == sample.pid && range.extent.holds(sample.address, sample.moment);
+  };
+  if (!serves(caches.last_data)) {
+    if (caches.pages.size() > most_cached_data) caches.pages.clear();
+    DataRange& cached = caches.pages[sample.address >> page_bits ^ std::uint64_t{sample.pid} << 40];
+    if (!serves(cached)) {
+      const auto lock = vocabulary_.profiles().lock();
+      cached = find_data(profile_, vocabulary_, sample);
+    }
+    caches.last_data = cached;
   }
+  const DataRange& range = caches.last_data;
   if (range.binary == Binaries::unknown) return range.unnamed;
-  // A large array would fill the cache with its elements.
-  constexpr std::size_t most_cached = 1 << 18;
-  if (caches_->values.size() > most_cached) caches_->values.clear();
-  auto [entry, added] = caches_->values.try_emplace(CodePlace::of(range.binary, sample.address - range.bias).word);
+  if (caches.objects.size() > most_cached_data) caches.objects.clear();
+  auto [entry, added] = caches.objects.try_emplace(CodePlace::of(range.binary, sample.address - range.bias).word);
   if (added) {
     const auto lock = vocabulary_.profiles().lock();
     Binaries& binaries = vocabulary_.profiles().binaries();

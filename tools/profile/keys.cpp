@@ -150,16 +150,25 @@ std::uint64_t Vocabulary::code_value(const Key& key, CodePlace place) {
     return intern(line_label(binary, address, key.kind == KeyKind::call_line));
   }
   const std::string_view inlined = key.kind == KeyKind::written_in ? binary.inlining(address).function : "";
-  return intern(
-      {inlined.empty() ? function_name(binary, address) : profiles_.binaries().demangled(inlined), binary.name()});
+  if (!inlined.empty()) return intern({profiles_.binaries().demangled(inlined), binary.name()});
+  const Symbol* function = binary.function(address);
+  const auto [entry, added] = functions_.try_emplace({place.binary(), function});
+  if (added) entry->second = intern({function_name(binary, address), binary.name()});
+  return entry->second;
 }
 
 Label Vocabulary::address_label(const Key& key, CodePlace place) {
   Binary& binary = profiles_.binaries()[place.binary()];
-  // A bin may start in the padding between two functions.
-  const std::uint64_t last = place.address() + key.bytes - 1;
-  const std::uint64_t inside = binary.function(place.address()) != nullptr ? place.address() : last;
-  return {hex(place.address()), binary.name(), function_name(binary, inside)};
+  // A bin may hold several functions, or start in the padding before one.
+  constexpr std::uint64_t probes = 8;
+  std::vector<std::string> names;
+  const Symbol* last = nullptr;
+  for (std::uint64_t offset = 0; offset < key.bytes; offset += std::max(key.bytes / probes, probes)) {
+    const Symbol* function = binary.function(place.address() + offset);
+    if (function != nullptr && std::exchange(last, function) != function)
+      names.push_back(profiles_.binaries().demangled(function->raw_name));
+  }
+  return {hex(place.address()), binary.name(), names.empty() ? std::string(unknown_label) : join(names, ", ")};
 }
 
 Label Vocabulary::label(const Key& key, std::uint64_t value) {

@@ -14,8 +14,6 @@ namespace {
 
 constexpr int event_bits = 12;
 static_assert(bit(event_bits) >= ProfileHeader::max_events);
-/// For each thread. Past it, it is cheaper to read the files again for the few rows that are shown.
-constexpr std::size_t latency_budget_bytes = 12 << 20;
 
 enum SortOrder : std::size_t { by_share, by_samples, by_period, by_weight, by_mean, by_hitm, by_key };
 
@@ -73,7 +71,7 @@ struct alignas(64) Reduction::Worker {
       const auto values = readers[key].read(samples);
       for (std::size_t i = 0; i < values.size(); ++i) keys[i][place.word] |= values[i] << place.shift;
     }
-    if (owner.counts_threads_) number_threads(samples);
+    if (owner.counts_threads_ && !owner.tally_) number_threads(samples);
     tally.add(keys, samples, threads);
   }
 
@@ -116,7 +114,7 @@ Reduction::Reduction(Profiles& profiles, ReportOptions options)
   }
   if (options_.choice.min_latency != 0 && !weighted) bad_input("--min-latency needs samples with latencies");
   const bool latencies = weighted && options_.percentiles;
-  tally_ = count({latencies, options_.top == 0 ? SIZE_MAX : latency_budget_bytes}, {});
+  tally_ = count({latencies, options_.top != 0}, {});
   total_events();
   rank();
   if (latencies && !tally_->has_latencies()) recount_latencies();
@@ -265,7 +263,11 @@ std::uint64_t Reduction::value(RowId row, std::size_t key) const {
   return tally_->row(row).key[places_[key].word] >> places_[key].shift & low_bits(keys_[key].bits());
 }
 
-Label Reduction::label(RowId row, std::size_t key) { return vocabulary_.label(keys_[key], value(row, key)); }
+Label Reduction::label(RowId row, std::size_t key) {
+  // Only an address is looked up anew.
+  const auto lock = keys_[key].is_code_address() ? profiles().lock() : std::unique_lock<std::mutex>();
+  return vocabulary_.label(keys_[key], value(row, key));
+}
 
 Totals Reduction::totals(RowId row, const ReducedEvent& event) const {
   const auto part = part_of(row, event);

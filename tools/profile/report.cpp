@@ -5,6 +5,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/pebs/parallel.hpp"
 
 namespace pmukit {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 using RowId = Reduction::RowId;
 using Cells = std::vector<Value>;
 constexpr std::array<int, 3> percentiles{50, 90, 99};
-constexpr std::size_t rows_per_part = 2048;
+constexpr std::size_t rows_per_part = 1024;
 constexpr std::size_t most_contended = 100;
 constexpr std::size_t widest_name = 72;
 
@@ -237,13 +238,17 @@ Result frame_of(const Reduction& reduction) {
   return result;
 }
 
-void conclude(const Reduction& reduction, const ReportTables& tables, Result& result) {
-  if (reduction.counts_threads()) result.tables.push_back(tables.contended());
+void add_notes(const Reduction& reduction, Result& result) {
   result.notes = reduction.profiles().notes();
   if (reduction.distinct_rows() == 0) {
     result.notes.emplace_back(reduction.options().choice.narrows_samples() ? "no sample passes the filters"
                                                                            : "there are no samples");
   }
+}
+
+void conclude(const Reduction& reduction, const ReportTables& tables, Result& result) {
+  if (reduction.counts_threads()) result.tables.push_back(tables.contended());
+  add_notes(reduction, result);
 }
 
 /// Drops what stands between brackets that follow a name, as far as they pair up.
@@ -269,10 +274,12 @@ std::string short_name(std::string_view name, std::size_t most) {
   if (text.size() > most) text = without_brackets(text, '(', ')');
   if (text.size() > most) text = without_brackets(text, '<', '>');
   if (text.size() <= most) return text;
-  // The end tells more than the namespaces before it. It must not start inside a UTF-8 character.
-  std::size_t start = text.size() - most + 2;
-  while (start < text.size() && (text[start] & 0xc0) == 0x80) ++start;
-  return ".." + text.substr(start);
+  const auto character_start = [&](std::size_t at) {
+    while (at < text.size() && (text[at] & 0xc0) == 0x80) ++at;
+    return at;
+  };
+  return text.substr(0, character_start(most / 2 - 1)) + ".." +
+         text.substr(character_start(text.size() - (most - 1) / 2));
 }
 
 Result report(Reduction& reduction, RowLayout layout) {
@@ -292,6 +299,28 @@ Result report(const std::vector<std::string>& paths, const ReportOptions& option
   Profiles profiles(paths, binary_folders);
   Reduction reduction(profiles, options);
   return report(reduction);
+}
+
+Result write_report_csv(Reduction& reduction, const std::function<void(std::string_view bytes)>& sink) {
+  constexpr std::size_t parts_per_round = 16;
+  const ReportTables tables(reduction, RowLayout::per_event);
+  Result result = frame_of(reduction);
+  const std::span<const RowId> ids = reduction.rows();
+  const std::size_t parts = ids.size() / rows_per_part + 1;
+  std::vector<std::string> texts;
+  for (std::size_t done = 0; done < parts; done += texts.size()) {
+    texts.resize(std::min(parts_per_round, parts - done));
+    for_each_in_parallel(texts.size(), worker_count(), [&](std::size_t /*worker*/, std::size_t i) {
+      const std::size_t first = (done + i) * rows_per_part;
+      Result part{.simulated = result.simulated};
+      part.tables.push_back(tables.rows(ids.subspan(first, std::min(rows_per_part, ids.size() - first))));
+      texts[i] = render(part, Format::csv);
+      if (first != 0) texts[i].erase(0, texts[i].find('\n') + 1);
+    });
+    for (const std::string& text : texts) sink(text);
+  }
+  add_notes(reduction, result);
+  return result;
 }
 
 Result stream_report(Reduction& reduction, RowLayout layout, const std::function<void(const Result&)>& part) {

@@ -9,12 +9,19 @@
 namespace pmukit {
 namespace {
 
-constexpr std::size_t first_slots = 1024;
-/// Beyond so many rows, they no longer fit a core's cache.
-constexpr std::size_t cached_rows = 8192;
-constexpr std::size_t lookahead = 12;
+constexpr std::size_t first_slots = 4096;
+constexpr std::size_t cached_bytes = 4 << 20;
+constexpr std::size_t lookahead = 24;
+// Past these, it is cheaper to read the files again for the few rows that are shown.
+constexpr std::size_t most_latency_bytes = 24 << 20;
+constexpr std::size_t most_latency_rows = 1 << 16;
+constexpr std::uint32_t no_row = UINT32_MAX;
 constexpr std::size_t map_node_bytes = 64;
 constexpr std::uint32_t masked_threads = 64;
+
+bool same_key(const RowKey& a, const RowKey& b) {
+  return ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3])) == 0;
+}
 
 template <typename Counts, typename Visit>
 void visit_counts_of(const Counts& counts, std::uint32_t row, Visit visit) {
@@ -34,10 +41,7 @@ inline std::uint32_t Tally::hash_of(const RowKey& key) {
 inline Tally::Slot& Tally::slot_of(const RowKey& key, std::uint32_t hash) const {
   for (std::size_t at = hash;; ++at) {
     Slot& slot = slots_[at & (slots_.size() - 1)];
-    if (slot.row_after == 0) return slot;
-    if (slot.hash != hash) continue;
-    const RowKey& held = rows_[slot.row_after - 1].key;
-    if (((held[0] ^ key[0]) | (held[1] ^ key[1]) | (held[2] ^ key[2]) | (held[3] ^ key[3])) == 0) return slot;
+    if (slot.row_after == 0 || (slot.hash == hash && same_key(rows_[slot.row_after - 1].key, key))) return slot;
   }
 }
 
@@ -47,7 +51,7 @@ std::uint32_t Tally::find_or_add(const RowKey& key, std::uint32_t hash) {
   const std::uint32_t index = rows_.grow();
   rows_[index].key = key;
   slot = {hash, index + 1};
-  if (rows_.size() > slots_.size() / 2) resize(slots_.size() * 2);
+  if (rows_.size() > slots_.size() / 4) resize(slots_.size() * 2);
   return index;
 }
 
@@ -68,54 +72,71 @@ std::optional<std::uint32_t> Tally::find(const RowKey& key) const {
   return after != 0 ? std::optional(after - 1) : std::nullopt;
 }
 
-// A slot leads to a row and that to a block, so each is fetched some samples after the one before it.
-inline void Tally::prefetch(std::size_t next) const {
-  const auto slot_at = [&](std::size_t steps) -> const Slot& {
-    return slots_[hashes_[next + steps * lookahead] & (slots_.size() - 1)];
-  };
-  __builtin_prefetch(&slot_at(3));
-  if (const std::uint32_t after = slot_at(2).row_after) {
-    __builtin_prefetch(&rows_[after - 1]);
-    __builtin_prefetch(&rows_[after - 1].listed);
+// Each step is a loop of its own over many samples, so that their cache misses overlap.
+void Tally::look_up(std::span<const RowKey> keys) {
+  hashes_.resize(keys.size());
+  indexes_.resize(keys.size());
+  const std::size_t mask = slots_.size() - 1;
+  std::transform(keys.begin(), keys.end(), hashes_.begin(), [](const RowKey& key) { return hash_of(key); });
+  for (std::size_t i = 0; i < keys.size(); ++i) indexes_[i] = slots_[hashes_[i] & mask].row_after - 1;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (i + lookahead < keys.size() && indexes_[i + lookahead] != no_row) {
+      __builtin_prefetch(&rows_[indexes_[i + lookahead]]);
+      __builtin_prefetch(&rows_[indexes_[i + lookahead]].listed);
+    }
+    if (indexes_[i] == no_row ? settings_.closed : same_key(rows_[indexes_[i]].key, keys[i])) continue;
+    indexes_[i] = settings_.closed ? slot_of(keys[i], hashes_[i]).row_after - 1 : find_or_add(keys[i], hashes_[i]);
   }
-  if (!settings_.latencies || slot_at(1).row_after == 0) return;
-  const Row& row = rows_[slot_at(1).row_after - 1];
-  if (row.listed - 1 < most_listed) __builtin_prefetch(&blocks_[row.latencies]);
 }
 
 inline void Tally::add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count) {
   const Row& row = rows_[index];
   if (row.listed != in_histogram || latency >= short_latencies) return add_rare_latency(index, latency, count);
-  histograms_[row.latencies][latency] += count;
+  std::uint16_t& counted = histograms_[row.latencies][latency];
+  if (counted + count > UINT16_MAX) long_latencies_[{index, latency}] += std::exchange(counted, 0);
+  counted += count;
+}
+
+inline void Tally::prefetch_latencies(std::uint32_t index, std::uint64_t latency) const {
+  const Row& row = rows_[index];
+  if (row.listed == in_histogram) {
+    __builtin_prefetch(&histograms_[row.latencies][latency % short_latencies]);
+  } else if (row.listed != 0) {
+    __builtin_prefetch(&blocks_[row.latencies]);
+  }
+}
+
+void Tally::add_latencies(std::span<const Sample> samples) {
+  const bool large = blocks_.bytes() > cached_bytes;
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const std::size_t ahead = std::min(i + lookahead, samples.size() - 1);
+    if (large && indexes_[ahead] != no_row) prefetch_latencies(indexes_[ahead], samples[ahead].weight);
+    if (indexes_[i] != no_row && samples[i].weight != 0) add_latency(indexes_[i], samples[i].weight, 1);
+  }
+  const std::size_t bytes = blocks_.bytes() + histograms_.bytes() + long_latencies_.size() * map_node_bytes;
+  if (settings_.may_drop_latencies && (bytes > most_latency_bytes || rows_.size() > most_latency_rows))
+    drop_latencies();
 }
 
 void Tally::add(std::span<const RowKey> keys, std::span<const Sample> samples, std::span<const std::uint32_t> threads) {
-  hashes_.resize(keys.size() + 3 * lookahead);
-  std::transform(keys.begin(), keys.end(), hashes_.begin(), [](const RowKey& key) { return hash_of(key); });
-  const bool large = rows_.size() > cached_rows;
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    if (large) prefetch(i);
-    const std::uint32_t after = slot_of(keys[i], hashes_[i]).row_after;
-    if (after == 0 && settings_.closed) continue;
-    const std::uint32_t index = after != 0 ? after - 1 : find_or_add(keys[i], hashes_[i]);
+  look_up(keys);
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    if (indexes_[i] == no_row) continue;
     const Sample& sample = samples[i];
-    Row& row = rows_[index];
+    Row& row = rows_[indexes_[i]];
     ++row.samples;
     row.period += sample.period;
     row.weight += sample.weight;
     row.hitm += sample.source.modified_elsewhere() ? 1 : 0;
     row.stores += sample.source.store() ? 1 : 0;
-    if (settings_.latencies && sample.weight != 0) add_latency(index, sample.weight, 1);
     if (threads.empty()) continue;
     if (threads[i] < masked_threads) {
       row.threads |= std::uint64_t{1} << threads[i];
     } else {
-      later_threads_.try_emplace({index, threads[i]});
+      later_threads_.try_emplace({indexes_[i], threads[i]});
     }
   }
-  if (blocks_.bytes() + histograms_.bytes() + long_latencies_.size() * map_node_bytes > settings_.latency_bytes) {
-    drop_latencies();
-  }
+  if (settings_.latencies) add_latencies(samples);
 }
 
 template <typename Visit>
@@ -143,10 +164,9 @@ void Tally::add_rare_latency(std::uint32_t index, std::uint64_t latency, std::ui
     const std::uint32_t place = histograms_.grow();
     Histogram& histogram = histograms_[place];
     visit_short(row, [&](std::uint32_t listed, std::uint32_t /*one*/) { ++histogram[listed]; });
-    histogram[latency] += count;
     row.latencies = place;
     row.listed = in_histogram;
-    return;
+    return add_latency(index, latency, count);
   }
   for (; count > 0; --count) {
     if (row.listed % block_latencies == 0) {
@@ -166,13 +186,19 @@ void Tally::drop_latencies() {
 
 void Tally::absorb(const Tally& other) {
   if (!other.settings_.latencies) drop_latencies();
-  hashes_.assign(other.size() + 3 * lookahead, 0);
-  for (std::uint32_t theirs = 0; theirs < other.size(); ++theirs) hashes_[theirs] = hash_of(other.rows_[theirs].key);
-  std::vector<std::uint32_t> ours(other.size());
+  constexpr std::uint32_t batch = 1024;
+  std::vector<std::uint32_t> ours;
+  std::vector<RowKey> keys;
   for (std::uint32_t theirs = 0; theirs < other.size(); ++theirs) {
-    prefetch(theirs);
+    if (theirs % batch == 0) {
+      keys.clear();
+      for (std::uint32_t next = theirs; next < std::min(theirs + batch, other.size()); ++next)
+        keys.push_back(other.rows_[next].key);
+      look_up(keys);
+      ours.insert(ours.end(), indexes_.begin(), indexes_.end());
+    }
     const Row& from = other.rows_[theirs];
-    const std::uint32_t index = ours[theirs] = find_or_add(from.key, hashes_[theirs]);
+    const std::uint32_t index = ours[theirs];
     Row& row = rows_[index];
     row.samples += from.samples;
     row.period += from.period;
@@ -195,8 +221,8 @@ Distribution Tally::latencies(std::uint32_t index) const {
   found.counts.reserve(std::min<std::uint64_t>(row.samples, short_latencies));
   const auto note = [&](std::uint64_t latency, std::uint64_t count) { found.counts.emplace_back(latency, count); };
   visit_short(row, note);
-  std::sort(found.counts.begin(), found.counts.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   visit_counts_of(long_latencies_, index, note);
+  std::sort(found.counts.begin(), found.counts.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   // Latencies of 0 are not kept, since events without latency have nothing else.
   if (const std::uint64_t zeros = row.samples - found.total()) found.counts.insert(found.counts.begin(), {0, zeros});
   return found;

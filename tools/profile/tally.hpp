@@ -29,8 +29,8 @@ class alignas(64) Tally {
 
   struct Settings {
     bool latencies = false;
-    /// Once latencies take more, they are all dropped.
-    std::size_t latency_bytes = SIZE_MAX;
+    /// Whether they are all dropped once there are very many rows or latencies.
+    bool may_drop_latencies = false;
     /// Whether samples of keys that have no row yet are ignored.
     bool closed = false;
   };
@@ -51,16 +51,17 @@ class alignas(64) Tally {
   [[nodiscard]] std::size_t threads(std::span<const std::uint32_t> indexes) const;
 
  private:
-  // A row lists its latencies until a histogram is about as small. Long ones are rare, and are counted apart.
+  // A row lists its latencies until a histogram is about as small. Long ones are rare, and are counted apart,
+  // as is what overflows a histogram.
   static constexpr std::uint32_t short_latencies = 1024;
   static constexpr std::uint32_t block_latencies = 6;
-  static constexpr std::uint32_t most_listed = 384;
+  static constexpr std::uint32_t most_listed = 192;
   static constexpr std::uint32_t in_histogram = UINT32_MAX;
   struct Block {
     std::uint32_t previous;
     std::array<std::uint16_t, block_latencies> values;
   };
-  using Histogram = std::array<std::uint32_t, short_latencies>;
+  using Histogram = std::array<std::uint16_t, short_latencies>;
   struct Slot {
     std::uint32_t hash;
     std::uint32_t row_after;  ///< One past its row; 0 if it is free.
@@ -71,7 +72,9 @@ class alignas(64) Tally {
   [[nodiscard]] Slot& slot_of(const RowKey& key, std::uint32_t hash) const;
   std::uint32_t find_or_add(const RowKey& key, std::uint32_t hash);
   void resize(std::size_t slots);
-  void prefetch(std::size_t next) const;
+  void look_up(std::span<const RowKey> keys);
+  void add_latencies(std::span<const Sample> samples);
+  void prefetch_latencies(std::uint32_t index, std::uint64_t latency) const;
   void add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
   void add_rare_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
   template <typename Visit>
@@ -83,8 +86,9 @@ class alignas(64) Tally {
   std::shared_ptr<void> slot_pages_;
   std::span<Slot> slots_;
   std::vector<std::uint32_t> hashes_;
+  std::vector<std::uint32_t> indexes_;  ///< The rows of the last keys looked up.
   Arena<Block, 17> blocks_;
-  Arena<Histogram, 9> histograms_;
+  Arena<Histogram, 10> histograms_;
   Counts long_latencies_;
   Counts later_threads_;
 };
