@@ -1,0 +1,1 @@
+pmukit_test(pebs pmukit_pebs)

@@ -1,0 +1,1 @@
+pmukit_test(profile pmukit_chart)
