@@ -1,0 +1,83 @@
+#include <unistd.h>
+
+#include <chrono>
+
+#include "pmukit/tools/cli/catalogue_options.hpp"
+#include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/measure/experiment/run.hpp"
+
+namespace pmukit::cli {
+namespace {
+
+/// Redrawn in place on a terminal; in a log, a line for each step of the bar.
+class RunProgress {
+ public:
+  RunProgress() = default;
+  RunProgress(const RunProgress&) = delete;
+  ~RunProgress() { end_line(); }
+
+  void show(std::size_t done, std::size_t total) {
+    const std::size_t filled = total > 0 ? done * width / total : width;
+    const auto now = std::chrono::steady_clock::now();
+    if (!first_) first_ = {done, now};
+    if (!on_terminal_ && std::exchange(filled_, filled) == filled) return;
+    std::string line = fmt::format("[{:#<{}}{:.<{}}] {}/{} runs", "", filled, "", width - filled, done, total);
+    if (done > first_->first && done < total) {
+      const auto left = (now - first_->second) / (done - first_->first) * (total - done) / std::chrono::seconds(1);
+      line += fmt::format(", {}:{:02}:{:02} left", left / 3600, left / 60 % 60, left % 60);
+    }
+    std::ignore = write_all(STDERR_FILENO, on_terminal_ ? "\r" + line + "\x1b[K" : line + "\n");
+    line_is_open_ = on_terminal_;
+  }
+
+  void end_line() {
+    if (std::exchange(line_is_open_, false)) std::ignore = write_all(STDERR_FILENO, "\n");
+  }
+
+ private:
+  static constexpr std::size_t width = 30;
+
+  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool line_is_open_ = false;
+  std::size_t filled_ = SIZE_MAX;
+  std::optional<std::pair<std::size_t, std::chrono::steady_clock::time_point>> first_;
+};
+
+Options run_options() {
+  return Options{{"output,o", "FILE",
+                  "the CSV file that the results are added to; by default the experiment's name with .csv"},
+                 {"format", "FORMAT", "what to print at the end: table (a summary), csv or json"},
+                 {"dry-run", nullptr, "check the file, list the runs that are left, and run none"},
+                 {"seed", "N", "instead of the file's seed"},
+                 {"as-root", nullptr, "under sudo, run the commands as root"}} +
+         catalogue_options() + machine_options();
+}
+
+int run_experiment_file(const Arguments& arguments) {
+  if (arguments.operands.size() != 1) bad_input("name one experiment file, as in 'pmukit run sweep.toml'");
+  Output output(Arguments{.options = {{"format", {arguments.text("format", "table")}}}});
+  RunProgress progress;
+  ExperimentRequest request{.path = arguments.operands[0],
+                            .output = arguments.text("output"),
+                            .host = {.machine = arguments.text("machine"),
+                                     .root = arguments.text("root"),
+                                     .dry_run = arguments.has("dry-run"),
+                                     .catalogue = catalogue_from(arguments)},
+                            .as_root = arguments.has("as-root"),
+                            .output_to_stderr = output.owns_stdout(),
+                            .on_progress = [&](std::size_t done, std::size_t total) { progress.show(done, total); }};
+  if (arguments.has("seed")) request.seed = arguments.number("seed", 1, 0, UINT64_MAX);
+  const Result result = run_experiment(request);
+  progress.end_line();
+  return output.finish(result);
+}
+
+const Registration run_registration({"run", "Run, or resume, the matrix of measurements in an experiment file", "FILE",
+                                     false, run_options,
+                                     "sudo pmukit run sweep.toml\n"
+                                     "pmukit run sweep.toml --machine sim:haswell-ep -o trial.csv\n"
+                                     "mpirun pmukit run sweep.toml",
+                                     run_experiment_file});
+
+}  // namespace
+}  // namespace pmukit::cli
