@@ -3,6 +3,9 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/pmukit)
 foreach(folder msr topology eventdb uncore pebs tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/pmukit/${folder} SYMBOLIC)
 endforeach()
+foreach(header pmukit.hpp pmukit.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/measure/api/${header} ${PROJECT_BINARY_DIR}/include/pmukit/${header} SYMBOLIC)
+endforeach()
 
 # Adds each folder below `parent` that has a CMakeLists.txt.
 function(pmukit_add_subdirectories parent)
@@ -28,6 +31,7 @@ function(pmukit_library name)
   pmukit_sources(pmukit_${name})
   target_include_directories(pmukit_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   target_link_libraries(pmukit_${name} ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY PMUKIT_LIBRARIES pmukit_${name})
 endfunction()
 
 # Compiles the files below data/ into pmukit_<name>, as `std::span<const DataFile> <name>_data()`.

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <memory>
 
-#include "pmukit/tools/measure/api/pmukit.h"
+#include "pmukit/pmukit.h"
 #include "pmukit/tools/measure/api/region_table.hpp"
 #include "pmukit/tools/measure/cluster/local_socket.hpp"
 
@@ -71,8 +71,6 @@ class Marker {
     return heard;
   }
 
-  void forget_pages() { counters_.forget_pages(); }
-
  private:
   bool enter(std::string_view name) {
     std::size_t slot = (std::hash<std::string_view>()(name) + current_) % slots_.size();
@@ -131,7 +129,6 @@ void drop_marker() {
 }
 
 void start_afresh_after_fork() {
-  if (this_thread_state.marker != nullptr) this_thread_state.marker->forget_pages();
   drop_marker();
   this_thread_state = {.forked = true};
 }

@@ -7,6 +7,7 @@
 #include "pmukit/tools/measure/api/region_server.hpp"
 #include "pmukit/tools/measure/cluster/local_socket.hpp"
 #include "pmukit/tools/measure/count/meter.hpp"
+#include "pmukit/tools/measure/metrics.hpp"
 
 namespace pmukit {
 namespace {
@@ -127,6 +128,7 @@ class RegionStat {
   Result run(RankOptions options) {
     options.as_process = true;
     Result result = stat_as_rank(host_, request_, options);
+    if (per_thread_) amend_whole_run(result);
     add_tables(result);
     add_notes(result);
     return result;
@@ -137,6 +139,7 @@ class RegionStat {
   void narrow(Selection& selection, const Placement& placement) {
     per_thread_ = placement.is_process();
     selection_ = selection;
+    metrics_.emplace(host_, request_.groups, placement, selection_);
     if (!per_thread_) return;
     if (selection.has_box_events())
       selection.notes.emplace_back(
@@ -203,6 +206,17 @@ class RegionStat {
     }
   }
 
+  void add_metric_rows(Table& table, const std::string& path, const RegionTally& sum, Nanoseconds longest) const {
+    const double seconds = static_cast<double>(longest) / second;
+    const Table found = metrics_->table(sum.counted, seconds);
+    for (const auto& row : found.rows) {
+      const auto at = [&](const char* name) { return row[found.column(name)]; };
+      if (at("scope").text().starts_with("thread")) continue;  // Each would need its own time.
+      table.rows.push_back(
+          {path, at("scope"), sum.calls, seconds, at("name"), at("value"), at("status"), at("unit"), {}});
+    }
+  }
+
   void add_tables(Result& result) const {
     Table each{"regions",
                {{"region"},
@@ -215,24 +229,35 @@ class RegionStat {
                 {"unit", Show::sparse},
                 {"tid", Show::hidden}}};
     Table totals{"region_totals", each.columns, {}, "Regions, each with those inside it"};
+    Table metrics{.key = "region_metrics", .columns = each.columns, .in_csv = !request_.groups.names.empty()};
+    metrics.columns[each.column("event")].name = "name";
     for (const std::string& path : order_) {
       RegionTally sum;
+      Nanoseconds longest = 0;
       for (const RegionTally& tally : tallies_.at(path)) {
         const std::vector<Reading> readings = row_readings(selection_, tally.counted);
         add_rows(each, path, tally, readings);
         sum.counted.insert(sum.counted.end(), readings.begin(), readings.end());
         sum.calls += tally.calls;
         sum.time += tally.time;
+        longest = std::max(longest, tally.time);
       }
       add_rows(totals, path, sum, sum_readings(sum.counted, [](const Reading&) { return "total"; }));
+      add_metric_rows(metrics, path, sum, longest);
     }
     each.in_terminal = each.rows.size() > totals.rows.size();
-    result.tables.push_back(std::move(each));
-    result.tables.push_back(std::move(totals));
+    for (Table* table : {&each, &totals, &metrics}) result.tables.push_back(std::move(*table));
+  }
+
+  /// Stat has not seen the core events, which only the threads count.
+  void amend_whole_run(Result& result) const {
+    const Selection cores = without_rows(selection_, [](const Selection::Row& row) { return row.core == nullptr; });
     for (Table& table : result.tables) {
-      if (table.key != "events" || !per_thread_) continue;
-      const Selection cores = without_rows(selection_, [](const Selection::Row& row) { return row.core == nullptr; });
-      for (auto& row : encodings_table(cores).rows) table.rows.push_back(std::move(row));
+      if (table.key == "events") {
+        for (auto& row : encodings_table(cores).rows) table.rows.push_back(std::move(row));
+      } else if (table.key.empty() && table.columns.at(0).name == "metric") {
+        std::erase_if(table.rows, [&](const auto& row) { return row[table.column("value")].is_null(); });
+      }
     }
   }
 
@@ -258,6 +283,7 @@ class RegionStat {
   StatRequest request_;
   Descriptor listener_;
   Selection selection_;
+  std::optional<Metrics> metrics_;
   bool per_thread_ = true;
   std::vector<regions::ThreadReport> reports_;
   std::map<std::string, std::vector<RegionTally>> tallies_;

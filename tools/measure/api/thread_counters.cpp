@@ -46,7 +46,7 @@ perf_event_attr thread_attr(const PerfEvent& event, bool leads) {
   }
 }
 
-ThreadCounters::ThreadCounters(std::vector<Descriptor> events) : events_(std::move(events)) {
+ThreadCounters::ThreadCounters(std::vector<Descriptor> events) : events_(std::move(events)), process_(getpid()) {
   if (size() > max_thread_counters) bad_input("a thread can count at most {} events", max_thread_counters);
   for (std::size_t i = 0; i < size(); ++i) {
     void* page = mmap(nullptr, control_page_bytes, PROT_READ, MAP_SHARED, events_[i].get(), 0);
@@ -59,6 +59,7 @@ ThreadCounters::ThreadCounters(std::vector<Descriptor> events) : events_(std::mo
 }
 
 ThreadCounters::~ThreadCounters() {
+  if (getpid() != process_) return;  // The child of a fork does not inherit the pages.
   for (perf_event_mmap_page* page : pages_) {
     if (page != nullptr) munmap(page, control_page_bytes);
   }

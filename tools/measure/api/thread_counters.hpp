@@ -36,8 +36,6 @@ class ThreadCounters {
   [[nodiscard]] std::size_t size() const { return events_.size(); }
   /// A bit for each event that has ever lost its counter.
   [[nodiscard]] std::uint32_t lost() const { return lost_; }
-  /// For the child of a fork, which does not inherit the pages.
-  void forget_pages() { pages_ = {}; }
 
  private:
   void read(std::size_t index, std::uint64_t& count);
@@ -45,6 +43,7 @@ class ThreadCounters {
   std::vector<Descriptor> events_;
   std::array<perf_event_mmap_page*, max_thread_counters> pages_{};
   std::uint32_t lost_ = 0;
+  int process_;
 };
 
 /// The perf groups that count a thread's events all at once.

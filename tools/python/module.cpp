@@ -1,0 +1,137 @@
+#include <pybind11/functional.h>
+
+#include "pmukit/tools/measure/api/setup.hpp"
+#include "pmukit/tools/measure/catalogue/events.hpp"
+#include "pmukit/tools/measure/cluster/merge.hpp"
+#include "pmukit/tools/measure/experiment/run.hpp"
+#include "pmukit/tools/measure/topology_result.hpp"
+#include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/python/convert.hpp"
+
+namespace pmukit::python {
+namespace {
+
+using py::literals::operator""_a;
+using Object = const py::object&;
+
+/// What the callable returns is dropped.
+Work work_of(Object callable) {
+  if (callable.is_none()) return {};
+  if (PyCallable_Check(callable.ptr()) == 0)
+    throw py::type_error("work must be callable; a command goes in command=[...]");
+  return [&callable] {
+    const py::gil_scoped_acquire lock;
+    callable();
+  };
+}
+
+Tables get_topology(bool uncore, const py::kwargs& keywords) {
+  Host host(host_options_of(setup_of(keywords)));
+  return {topology_result(host, uncore), "cpus"};
+}
+
+Tables get_encodings(Object events, const std::optional<std::string>& model, const std::string& core_type,
+                     const py::kwargs& keywords) {
+  const HostOptions options = host_options_of(setup_of(keywords));
+  if (model) return {encode_events({*model, core_type, options.catalogue}, texts_of(events)), "events"};
+  Host host(options);
+  return {encode_events({host, core_type}, texts_of(events)), "events"};
+}
+
+Tables call_stat(Object events, Object work, const py::kwargs& keywords) {
+  return {unlocked([call = work_of(work), list = list_of(events), setup = setup_of(keywords)] {
+            return stat(call, list, setup);
+          }),
+          "totals"};
+}
+
+Tables call_sweep(Object work, Object thresholds, const std::string& event, const std::string& over,
+                  const py::kwargs& keywords) {
+  const Work call = work_of(work);
+  const Setup setup = setup_of(keywords);
+  const std::string list = list_of(thresholds);
+  if (!list.empty() && !over.empty()) bad_input("give thresholds or over, not both");
+  return {unlocked([&] {
+            return event.empty() && over.empty() ? sweep(call, list, setup) : sweep_over(call, event, over, setup);
+          }),
+          "points"};
+}
+
+Tables call_report(Object paths, Object by, std::size_t top, Object binaries) {
+  const ReportOptions options{.by = texts_of(by), .top = top};
+  return {unlocked([&options, files = texts_of(paths), folders = texts_of(binaries)] {
+            return report(files, options, folders);
+          }),
+          "rows"};
+}
+
+Tables call_run(Object path, Object output, Object machine, std::optional<std::uint64_t> seed) {
+  const ExperimentRequest request{text_of(path), list_of(output), {.machine = list_of(machine)}, seed};
+  return {unlocked([&] { return passing_signals_on([&] { return run_experiment(request); }); }), "results"};
+}
+
+Tables call_merge(Object paths) {
+  Result result = unlocked([files = texts_of(paths)] { return merge(files); });
+  std::string main = result.tables.at(0).key;
+  return {std::move(result), std::move(main)};
+}
+
+void leave_counter(EventCounter& counter, Object exception_type, Object /*value*/, Object /*traceback*/) {
+  if (exception_type.is_none()) counter.stop();
+  counter.close();
+}
+
+struct NamedRegion {
+  std::string name;
+};
+
+// The measuring thread never needs the interpreter, so these keep its lock: giving it up would be counted.
+void bind_counter(py::module_& module) {
+  py::class_<EventCounter>(module, "Counter", "Counts events from start() to stop(), or in a with block.")
+      .def("start", &EventCounter::start)
+      .def("stop", &EventCounter::stop)
+      .def("close", &EventCounter::close)
+      .def("__enter__", [](Object self) { return self.cast<EventCounter&>().start(), self; })
+      .def("__exit__", leave_counter)
+      .def("__getitem__", &EventCounter::operator[], "name"_a)
+      .def_property_readonly("result", [](EventCounter& self) {
+        return Tables{self.result(), "totals"};
+      });
+  module.def(
+      "count",
+      [](Object events, const py::kwargs& keywords) { return EventCounter(list_of(events), setup_of(keywords)); },
+      "events"_a = py::none(), "A Counter of this thread, or with cpus= of those CPUs.");
+  py::class_<NamedRegion>(module, "Region", "A with block that `pmukit stat --regions` counts.")
+      .def(py::init<std::string>(), "name"_a)
+      .def("__enter__", [](const NamedRegion& self) { pmukit_region_begin(self.name.c_str()); })
+      .def("__exit__",
+           [](const NamedRegion& self, const py::args& /*exception*/) { pmukit_region_end(self.name.c_str()); });
+}
+
+void bind_commands(py::module_& module) {
+  const py::none none;
+  module.def("topology", get_topology, py::kw_only(), "uncore"_a = false, "As `pmukit topology`.");
+  module.def("encode", get_encodings, "events"_a, py::kw_only(), "model"_a = none, "core_type"_a = "",
+             "As `pmukit events encode`.");
+  module.def("stat", call_stat, "events"_a = none, "work"_a = none, "As `pmukit stat`, also of a callable.");
+  module.def("sweep", call_sweep, "work"_a = none, "thresholds"_a = none, py::kw_only(), "event"_a = "", "over"_a = "",
+             "As `pmukit sweep`, also of a callable.");
+  module.def("report", call_report, "paths"_a, py::kw_only(), "by"_a = "function", "top"_a = 0, "binaries"_a = none,
+             "As `pmukit report`.");
+  module.def("samples", read_samples, "path"_a, py::kw_only(), "by"_a = none, "binaries"_a = none,
+             "Every sample of a profile, as NumPy columns.");
+  module.def("run", call_run, "path"_a, py::kw_only(), "output"_a = none, "machine"_a = none, "seed"_a = none,
+             "As `pmukit run`.");
+  module.def("merge", call_merge, "paths"_a, "As `pmukit merge`.");
+}
+
+}  // namespace
+}  // namespace pmukit::python
+
+PYBIND11_MODULE(pmukit, module) {
+  module.doc() = "Intel performance counters, register by register.";
+  module.attr("__version__") = PMUKIT_VERSION;
+  pmukit::python::bind_results(module);
+  pmukit::python::bind_counter(module);
+  pmukit::python::bind_commands(module);
+}
