@@ -170,8 +170,8 @@ void CoreDraft::check_features() const {
   const std::pair<Field, bool> features[] = {{evtsel::any_thread, counters.any_thread},
                                              {evtsel::in_tx, counters.transactions || own_high_bits},
                                              {evtsel::in_tx_checkpointed, counters.transactions || own_high_bits},
-                                             {evtsel::equal, counters.equal},
-                                             {evtsel::umask2, counters.umask2}};
+                                             {evtsel::equal, counters.equal || listed_counters_},
+                                             {evtsel::umask2, counters.umask2 || listed_counters_}};
   for (const auto& [field, present] : features) {
     if (field.get(config_) != 0 && !present) bad_input("{} has no '{}' field", rules_->core.generation, field.name);
   }
@@ -183,7 +183,7 @@ void CoreDraft::check_features() const {
 
 void CoreDraft::finish_fixed(Event& event) const {
   const int number = static_cast<int>(evtsel::umask.get(config_)) - 1;
-  const auto& all = rules_->core.fixed;
+  const auto& all = rules_->fixed_events;
   const auto fixed = std::find_if(all.begin(), all.end(), [&](const auto& one) { return one.number == number; });
   if (fixed == all.end()) {
     bad_input("event 0x00 with umask {:#x} stands for no fixed counter of {}, and is no code of a general one",
@@ -223,6 +223,8 @@ void CoreDraft::finish_extra(Event& event) const {
     return Encoding{evtsel::code.set(config_, extra.code), {{hex(extra.address), extra.address, value}}};
   };
   event.encoding = encoding_with(*used);
+  if (latency && !rules_->core.latency)
+    event.incomplete = "how to enable load latency on this CPU is not known; a file in cpus/ can say it";
   if (used->term == "frontend") event.taken_alone = true;
   for (const ExtraRegister& other : rules_->core.extras) {
     if (other.term == used->term && other.address != used->address) event.alternatives.push_back(encoding_with(other));

@@ -39,6 +39,8 @@ struct CoreRules {
   CorePmu core;
   std::string model;                    ///< As model_name gives it.
   std::vector<std::string> perf_names;  ///< Those of all the model's types of core.
+  /// Also those that this generation usually has and a virtual machine may hide; their events go to general counters.
+  std::vector<FixedCounter> fixed_events;
   std::vector<Constraint> constraints;
   CodeSet taken_alone;
   std::vector<EventErratum> errata;

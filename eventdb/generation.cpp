@@ -88,14 +88,16 @@ CoreCounters settle_counters(const Toml& file, const CpuModel& model, const std:
   return counters;
 }
 
-void read_fixed(const Toml& file, CorePmu& core) {
+void read_fixed(const Toml& file, CoreRules& rules) {
+  CorePmu& core = rules.core;
+  const std::uint32_t known = core.counters.fixed | counters_or_none(file.at("counters"), "fixed");
   for (const Toml& entry : file.members("fixed")) {
     entry.allow_only({"perf", "general"});
     FixedCounter counter{static_cast<int>(parse_number(entry.key(), entry.place() + ": fixed counter", 0, 15)),
                          read_code(entry, "perf")};
     if (entry.find("general") != nullptr) counter.general_code = read_code(entry, "general");
-    // Without a PMU the names are still needed, to say what cannot be counted.
-    if ((core.counters.fixed & bit(counter.number)) != 0 || core.counters.version == 0) core.fixed.push_back(counter);
+    if ((known & bit(counter.number)) != 0) rules.fixed_events.push_back(counter);
+    if ((core.counters.fixed & bit(counter.number)) != 0) core.fixed.push_back(counter);
   }
   std::sort(core.fixed.begin(), core.fixed.end(), [](const auto& a, const auto& b) { return a.number < b.number; });
 }
@@ -165,7 +167,7 @@ void read_core(const Toml& file, CoreRules& rules) {
   CorePmu& core = rules.core;
   core.direct = file.flag_or("direct", true);
   core.prefetcher_bits = file.number_or("prefetcher_bits", 0);
-  read_fixed(file, core);
+  read_fixed(file, rules);
   for (const Toml& entry : file.items("extras")) core.extras.push_back(read_extra(entry));
   if (const Toml* table = file.find("latency")) core.latency = read_latency(*table);
   for (const Toml& erratum : file.members("errata")) {

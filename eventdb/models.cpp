@@ -69,7 +69,12 @@ bool claims(const Toml& file, const CpuModel& model, std::size_t least_parts) {
 }
 
 std::optional<Toml> file_called(const DataFolder& folder, std::string_view name) {
-  if (folder.has(name)) return folder.load(name);
+  if (folder.has(name)) {
+    // The models of its base would lead to the base, not to it.
+    const Toml own = Toml::parse(folder.text(name), fmt::format("{}.toml", name));
+    const bool replaces_base = equal_ignoring_case(own.text_or("base", ""), name);
+    return own.find("models") != nullptr || replaces_base ? std::optional(folder.load(name)) : std::nullopt;
+  }
   std::vector<std::string> candidates = folder.user_names();
   for (auto& other : built_in_files_with(fmt::format("\"{}\"", lower(name)))) candidates.push_back(std::move(other));
   for (const std::string& candidate : candidates) {
@@ -158,7 +163,10 @@ std::string model_name(const CpuModel& model) { return find_model_file({eventdb_
 std::vector<std::string> model_names() {
   const DataFolder folder(eventdb_data(), "cpus");
   std::vector<std::string> names = folder.names();
-  std::erase_if(names, [&](const std::string& name) { return folder.load(name).items("models").empty(); });
+  std::erase_if(names, [&](const std::string& name) {
+    const auto file = file_called(folder, name);
+    return !file || file->items("models").empty();
+  });
   std::sort(names.begin(), names.end());
   return names;
 }

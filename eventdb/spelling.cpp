@@ -278,6 +278,8 @@ std::vector<std::string_view> cut_at_commas(std::string_view list) {
 void add_file_events(const std::string& path, std::vector<std::string>& events) {
   const std::string text = read_file(path, max_event_file_bytes);
   if (text.find('\0') != nowhere) bad_input("{} is not UTF-8 text; save it as UTF-8, not UTF-16", path);
+  if (trim(text).find('\r') != nowhere && trim(text).find('\n') == nowhere)
+    bad_input("{} ends its lines with CR alone; save it with LF or CRLF", path);
   const std::size_t before = events.size();
   std::size_t number = 0;
   for (std::string_view line : lines(text)) {

@@ -98,6 +98,7 @@ BOOST_AUTO_TEST_CASE(a_dropped_file_adds_a_cpu) {
   BOOST_TEST(core_of("GenuineIntel-19-1").counters.general == 0xfffU);
   BOOST_TEST(core_of("mine").latency->preferred_counter == 2);
   BOOST_TEST(core_of("GenuineIntel-6-3C").generation == "haswell");
+  BOOST_TEST(testing::fails(Fault::bad_input, {"unknown model"}, [] { core_of("variant"); }));
   config.write("cpus/mine.toml", "base = 'lioncove'\nmodels = ['GenuineIntel-19-01']\nprefetch = 1\n");
   BOOST_TEST(testing::fails(Fault::bad_input, {"mine.toml:3", "prefetch"}, [] { core_of("mine"); }));
   setenv("PMUKIT_CONFIG", "/nonexistent", 1);

@@ -178,6 +178,13 @@ BOOST_AUTO_TEST_CASE(counters_in_use_are_worked_around_or_named) {
       testing::fails(Fault::refused, {"together", "counters 1-2"}, [&] { std::ignore = haswell("{r124,r224,r324}"); }));
 }
 
+BOOST_AUTO_TEST_CASE(a_virtual_machine_without_fixed_counters_still_counts_cycles) {
+  const OnModel guest("icelake-sp", CoreCounters{.version = 2, .general = 0xf});
+  const Pass pass = guest("cycles,TOPDOWN.SLOTS").passes.at(0);
+  BOOST_TEST((pass.at(0).kind == CounterKind::general && pass.at(0).encoding.config == 0x3c));
+  BOOST_TEST((pass.at(1).kind == CounterKind::general && pass.at(1).encoding.config == 0x1a4));
+}
+
 BOOST_AUTO_TEST_CASE(the_most_events_allowed_are_scheduled) {
   std::vector<Event> events(4096, Event{.name = "e", .counters = 0xf});
   BOOST_TEST(schedule(events, small_core).passes.size() == 1024U);

@@ -49,6 +49,8 @@ CORE_SPELLINGS = [
     ("haswell-ep", "perf::CACHE-MISSES", 0x43412e, {}),
     ("haswell-ep", "L1-dcache-load-misses:u", 0x410151, {}),
     ("haswell-ep", "cycles:c1", 0x143003c, {}),
+    ("haswell-ep", "PAPI_BR_MSP", 0x4301c5, {}),
+    ("nehalem-ep", "papi_br_ins", 0x437f88, {}),
     ("sapphirerapids", "ref-cycles", 0x43013c, {}),
     ("alderlake", "cpu_core/event=0x2a,umask=0x1,offcore_rsp=0x10800/", 0x43012a, {"0x1a6": "0x10800"}),
     ("alderlake", "cpu_atom/mem-loads,ldlat=8/", 0x4305d0, {"0x3f6": "0x8"}),

@@ -1,6 +1,7 @@
 #include "pmukit/tools/measure/metrics.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "pmukit/eventdb/generation.hpp"
@@ -62,7 +63,7 @@ std::optional<double> mean_latency(const Value::List& bins, std::pair<double, do
   }
   // Less than this is the noise of a sweep.
   constexpr double least_share = 0.005;
-  return shares >= least_share ? std::optional(weighted / shares) : std::nullopt;
+  return shares >= least_share ? std::optional(std::round(10 * weighted / shares) / 10) : std::nullopt;
 }
 
 std::string socket_of_scope(const std::string& scope) {

@@ -110,8 +110,9 @@ void add_errata_notes(const Selection& selection, std::vector<std::string>& note
 }
 
 /// Hardware accepts any code, and only Intel's lists can tell that it means nothing here.
-void note_undocumented_codes(Host& host, Selection& selection) {
+void note_doubtful_codes(Host& host, Selection& selection) {
   for (const auto& [event, core] : selection.counted) {
+    if (!event.caution.empty()) selection.notes.push_back(fmt::format("{}: {}", event.name, event.caution));
     if (event.source != "raw" || event.counters == 0) continue;
     const Catalogue& catalogue = (core != nullptr ? *core : host.cores().front()).catalogue;
     if (catalogue.has_intel_list() && catalogue.relatives(event).empty()) {
@@ -296,7 +297,7 @@ Result stat(Host& host, const StatRequest& request) {
   Placement placement = place(host, request.where);
   Selection selection = select_events(host, texts, placement);
   const Metrics metrics(host, request.groups, placement, selection);
-  note_undocumented_codes(host, selection);
+  note_doubtful_codes(host, selection);
   request.steps.narrow(selection, placement);
   // With nothing to count on a core, a workload needs no CPU of its own, nor the right to watch one.
   if (request.where.cpus.empty() && !placement.pinned.empty() && !selection.has_core_events())
