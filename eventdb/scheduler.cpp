@@ -231,7 +231,8 @@ class Scheduler {
         keys.emplace_back(!demand->alone, std::popcount(demand->counters), bits.empty(), demand->counters, bits);
       }
       std::sort(keys.begin(), keys.end());
-      keyed.push_back({{-std::ssize(bundle), std::move(keys)}, std::move(bundle)});
+      const std::ptrdiff_t size = std::ssize(bundle);
+      keyed.emplace_back(std::pair(-size, std::move(keys)), std::move(bundle));
     }
     std::sort(keyed.begin(), keyed.end());
     for (std::size_t i = 0; i < keyed.size(); ++i) bundles_[i] = std::move(keyed[i].second);
