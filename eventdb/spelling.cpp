@@ -212,7 +212,9 @@ void read_named(std::string_view text, bool first_is_mask, Spelling& spelling) {
       if (i == 1 && !has_mask && parts[i].find('=') == nowhere) spelling.first_modifier = parts[i];
       spelling.modifiers += fmt::format(":{}", parts[i]);
     } else if (spelling.name.empty() || has_mask || spelling.counter) {
-      bad_input("unknown modifier '{}'", parts[i]);
+      // Where a unit mask can follow, ANY is one.
+      if (!equal_ignoring_case(parts[i], "any")) bad_input("unknown modifier '{}'", parts[i]);
+      spelling.terms.push_back({"any", std::nullopt});
     } else {
       spelling.name += fmt::format(".{}", parts[i]);
     }

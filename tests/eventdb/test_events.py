@@ -35,6 +35,7 @@ CORE_SPELLINGS = [
     ("skylake", "UOPS_ISSUED:ANY:k=0", 0x41010e, {}),
     ("skylake", "0E.01.CMSK=1.INV", 0x1c3010e, {}),
     ("skylake", "UOPS_ISSUED_ANY:PMC0:THRESHOLD=0x2:EDGEDETECT:ANYTHREAD", 0x267010e, {}),
+    ("skylake", "UOPS_ISSUED.ANY:any", 0x63010e, {}),
     ("skylake", "IDQ.DSB_UOPS:u0x4", 0x430479, {}),
     ("skylake", "cpu/event=0xc3,umask=0x1,edge=1,cmask=1/u", 0x14501c3, {}),
     ("skylake", "cpu/r0x1a8/", 0x4301a8, {}),
