@@ -19,6 +19,22 @@ bool counts_cycles(const std::vector<Signal>& signals) {
          (signals[0] == Signal::cycles || signals[0] == Signal::stall_cycles || signals[0] == Signal::walk_cycles);
 }
 
+/// What planted faults make of a true count. The noise follows from the time, so that it needs no state.
+double with_flaws(const Flaws& flaws, std::uint16_t code, const Activity& activity, double events) {
+  constexpr Nanoseconds between_other_programs = 200 * millisecond;
+  constexpr double events_of_an_smi = 50'000;
+  const Nanoseconds time = activity.to - activity.from;
+  Random random(Random(flaws.disturbances.value_or(0)).next() ^ static_cast<std::uint64_t>(activity.from));
+  if (flaws.noisy.contains(code)) events *= 0.5 + static_cast<double>(random.below(1000)) / 1000;
+  if (activity.kernel) return events;
+  if (flaws.offset.contains(code)) events += activity.iterations;
+  if (activity.from / flaws.smi_period != activity.to / flaws.smi_period) events += events_of_an_smi;
+  if (!flaws.disturbances) return events;
+  events += static_cast<double>(random.below(time / millisecond + 20));
+  const bool other_program = static_cast<Nanoseconds>(random.below(between_other_programs)) < time;
+  return events + (other_program ? static_cast<double>(random.below(5000)) : 0);
+}
+
 }  // namespace
 
 bool is_modelled(const CoreSpec& core, std::uint64_t select) {
@@ -40,7 +56,7 @@ std::optional<double> count_event(const CoreSpec& core, std::uint64_t select, st
   double events = 0;
   for (const Signal signal : signals) events += activity[signal];
   const int cmask = static_cast<int>(select >> 24 & 0xff);
-  if (cmask == 0) return events;
+  if (cmask == 0) return with_flaws(core.flaws, code, activity, events);
   const double cycles = activity[Signal::cycles];
   // An event that is itself a number of cycles needs its cmask only to select them.
   double share = counts_cycles(signals) ? events / cycles : share_of_cycles(events / cycles, cmask);

@@ -75,7 +75,7 @@ std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
     case 0x10:
       return read_only(access, static_cast<std::uint64_t>(static_cast<double>(now) * spec_.ghz));
     case 0x34:
-      return read_only(access, 0);
+      return read_only(access, static_cast<std::uint64_t>(now / core.flaws.smi_period));
     case 0xe7:
     case 0xe8:
       return read_only(access, static_cast<std::uint64_t>(state.busy_cycles));
@@ -150,6 +150,7 @@ void CorePmus::count_on(CpuId cpu, const Activity& activity) {
       continue;
     const auto allowed = core.constraints.find(code);
     if (allowed != core.constraints.end() && (allowed->second & bit(n)) == 0) continue;
+    if ((core.flaws.dead_counters & bit(n)) != 0) continue;
     if (spec_.high_counters_need_kernel && n >= 4 && (select & bit(17)) == 0) continue;
     if (code == core.latency_code && !tags_loads(cpu, n)) continue;
     const double events = count_event(core, select, plain(cpu, 0x3f6), activity).value_or(0);

@@ -64,10 +64,11 @@ void add_access(LoopModel& model, const Load& access, std::uint32_t walk, double
   Signals& sum = model.per_iteration;
   const bool is_load = sum[Signal::loads] > 0;
   const auto level = static_cast<int>(access.source);
-  if (level > 0) sum[Signal::l1_fills] += weight;
-  if (level > 1) sum[Signal::l2_fills] += weight;
-  if (level > 2) sum[Signal::dram_reads] += weight;
-  if (level > 2 && sum[Signal::stores] > 0) sum[Signal::dram_writes] += weight;
+  const int levels_filled = model.loop.non_temporal ? 0 : level;
+  if (levels_filled > 0) sum[Signal::l1_fills] += weight;
+  if (levels_filled > 1) sum[Signal::l2_fills] += weight;
+  if (levels_filled > 2) sum[Signal::dram_reads] += weight;
+  if (model.loop.non_temporal || (level > 2 && sum[Signal::stores] > 0)) sum[Signal::dram_writes] += weight;
   if (access.walked) sum[Signal::walks] += weight;
   if (access.walked) sum[Signal::walk_cycles] += weight * walk;
   // Hits and misses alternate among the signals, level by level.
@@ -78,11 +79,14 @@ void add_access(LoopModel& model, const Load& access, std::uint32_t walk, double
   sum[Signal::stall_cycles] += weight * std::max(wait - model.loop.cycles, 0.0);
 }
 
-}  // namespace
-
-LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop) {
+LoopModel steady_state(const Spec& spec, const CoreSpec& core, const Loop& loop) {
   LoopModel model{loop, loop.code};
-  if (loop.pattern != Pattern::none) {
+  if (loop.pattern == Pattern::none) {
+    model.per_iteration[Signal::l1_hits] = loop.code[Signal::loads] - loop.code[Signal::modified_hits];
+    if (loop.code[Signal::loads] > 0)
+      model.loads.push_back({.latency = static_cast<std::uint32_t>(core.caches[0].latency)});
+  } else {
+    const std::uint64_t mapped = loop.huge_pages ? 512 * page : page;
     const std::vector<Source> sources = cache_outcomes(core, loop);
     const std::uint64_t elements = loop.bytes / loop.stride;
     const std::uint32_t walk = walk_latency(spec, core, loop);
@@ -93,7 +97,7 @@ LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop) {
       const bool scattered = loop.pattern == Pattern::chase && loop.stride < page;
       Load access{.offset = (scattered ? random.below(elements) : i % elements) * loop.stride};
       access.walked =
-          !tlb.hit(access.offset / page) && loop.bytes / page > static_cast<std::uint64_t>(core.tlb_entries);
+          !tlb.hit(access.offset / mapped) && loop.bytes / mapped > static_cast<std::uint64_t>(core.tlb_entries);
       if (i < warm_up) continue;
       access.source = sources[(i - warm_up) * sources.size() / sampled_loads];
       access.latency = source_latency(spec, core, access.source, random) + (access.walked ? walk : 0);
@@ -102,6 +106,18 @@ LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop) {
     }
   }
   model.per_iteration[Signal::cycles] = loop.cycles + model.per_iteration[Signal::stall_cycles];
+  return model;
+}
+
+}  // namespace
+
+LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop) {
+  Loop any_length = loop;
+  any_length.iterations = 0;
+  if (!core.last_model || core.last_model->loop != any_length)
+    core.last_model = std::make_shared<const LoopModel>(steady_state(spec, core, any_length));
+  LoopModel model = *core.last_model;
+  model.loop = loop;
   return model;
 }
 

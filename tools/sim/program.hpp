@@ -21,6 +21,17 @@ enum class Signal {
   mispredicts,
   loads,
   stores,
+  untaken_branches,
+  split_loads,
+  split_stores,
+  locked_loads,
+  blocked_loads,  ///< By a store that cannot forward to them.
+  modified_hits,  ///< Loads of a line that another core has written.
+  fences,
+  fp_scalar,  ///< A fused multiply-add is two, as for the next three.
+  fp_128,
+  fp_256,
+  fp_512,
   // What the model finds.
   cycles,
   stall_cycles,
@@ -50,6 +61,7 @@ struct Signals {
   }
   double& operator[](Signal signal) { return values[static_cast<std::size_t>(signal)]; }
   double operator[](Signal signal) const { return values[static_cast<std::size_t>(signal)]; }
+  friend bool operator==(const Signals&, const Signals&) = default;
 };
 
 /// How a loop walks its memory, one element in each iteration.
@@ -70,6 +82,10 @@ struct Loop {
   std::uint64_t iterations = 0;
   std::uint64_t code_address = 0;  ///< Where the real loop is, in this process.
   std::uint64_t code_bytes = 0;
+  bool huge_pages = false;
+  bool non_temporal = false;  ///< Its stores pass the caches by.
+
+  friend bool operator==(const Loop&, const Loop&) = default;
 };
 
 struct Program {

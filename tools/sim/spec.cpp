@@ -12,15 +12,23 @@
 namespace pmukit::sim {
 namespace {
 
-constexpr std::string_view signal_names[] = {"instructions",   "uops",        "branches", "conditional_branches",
-                                             "taken_branches", "calls",       "returns",  "mispredicts",
-                                             "loads",          "stores",      "cycles",   "stall_cycles",
-                                             "l1_hits",        "l1_misses",   "l2_hits",  "l2_misses",
-                                             "l3_hits",        "l3_misses",   "l1_fills", "l2_fills",
-                                             "dram_reads",     "dram_writes", "walks",    "walk_cycles"};
+constexpr std::string_view signal_names[] = {
+    "instructions",   "uops",         "branches",         "conditional_branches",
+    "taken_branches", "calls",        "returns",          "mispredicts",
+    "loads",          "stores",       "untaken_branches", "split_loads",
+    "split_stores",   "locked_loads", "blocked_loads",    "modified_hits",
+    "fences",         "fp_scalar",    "fp_128",           "fp_256",
+    "fp_512",         "cycles",       "stall_cycles",     "l1_hits",
+    "l1_misses",      "l2_hits",      "l2_misses",        "l3_hits",
+    "l3_misses",      "l1_fills",     "l2_fills",         "dram_reads",
+    "dram_writes",    "walks",        "walk_cycles"};
 static_assert(std::size(signal_names) == static_cast<std::size_t>(Signal::count));
 
 int whole(const Toml& table, std::string_view key) { return static_cast<int>(table.at(key).number(INT32_MAX)); }
+
+Signal signal_named(std::string_view name, std::string_view what) {
+  return Signal(parse_choice(name, what, {std::begin(signal_names), std::end(signal_names)}));
+}
 
 CoreSpec read_core(const Toml& table) {
   CoreSpec core{.perf_name = table.text_or("perf_name", "cpu"),
@@ -38,12 +46,10 @@ CoreSpec read_core(const Toml& table) {
     core.plain_registers[parse_number(reg.key(), "MSR")] = reg.number();
   for (const Toml& rule : table.members("constraints"))
     core.constraints[parse_number(rule.key(), "code")] = rule.number();
-  const std::vector<std::string> names(std::begin(signal_names), std::end(signal_names));
   for (const Toml& event : table.members("events")) {
     if (event.is_text() && event.text() == "unmodelled") continue;
     auto& signals = core.events[parse_number(event.key(), "code")];
-    for (const Toml& signal : event.items())
-      signals.push_back(Signal(parse_choice(signal.text(), signal.place(), names)));
+    for (const Toml& signal : event.items()) signals.push_back(signal_named(signal.text(), signal.place()));
   }
   const Toml& latency = table.at("latency");
   core.latency_code = latency.at("code").number();
@@ -53,13 +59,44 @@ CoreSpec read_core(const Toml& table) {
   return core;
 }
 
+void plant_event_fault(CoreSpec& core, std::string_view fault, std::string_view value) {
+  const auto parts = split(value, ':');
+  const auto number = to_number(parts[0].substr(parts[0].starts_with('r') ? 1 : 0), 16);
+  const bool has_detail = fault == "also" || fault == "only";
+  if (!number || *number > 0xffff || parts.size() != (has_detail ? 2U : 1U)) {
+    bad_input("{} takes a code such as r81d0{}, not '{}'", fault,
+              has_detail ? fault == "also" ? ", a colon and a signal" : ", a colon and a counter" : "", value);
+  }
+  const auto code = static_cast<std::uint16_t>(*number);
+  std::vector<Signal>& signals = core.events[code];
+  if (fault == "double") std::copy_n(std::vector(signals).begin(), signals.size(), std::back_inserter(signals));
+  if (fault == "dead") signals.clear();
+  if (fault == "noisy") core.flaws.noisy.insert(code);
+  if (fault == "offset") core.flaws.offset.insert(code);
+  if (fault == "also") signals.push_back(signal_named(parts[1], "a signal"));
+  if (fault == "only") core.constraints[code] = bit(static_cast<int>(parse_number(parts[1], "a counter", 0, 7)));
+}
+
+void plant_fault(CoreSpec& core, std::string_view fault, std::string_view value) {
+  if (fault == "dead-counter") {
+    core.flaws.dead_counters |= bit(static_cast<int>(parse_number(value, fault, 0, 7)));
+  } else if (fault == "disturb") {
+    core.flaws.disturbances = parse_number(value, fault);
+  } else if (fault == "smi") {
+    core.flaws.smi_period = static_cast<Nanoseconds>(parse_real(value, fault, 0.001, 1e6) * millisecond);
+  } else {
+    plant_event_fault(core, fault, value);
+  }
+}
+
 void apply_option(Spec& spec, std::string_view option) {
   const auto parts = split(option, '=');
   const std::string_view value = parts.size() == 2 ? parts[1] : "";
   const auto is_on = [&] { return parse_choice(value, parts[0], {"off", "on"}) == 1; };
   CoreSpec& first = spec.core_types[0];
   switch (parse_choice(parts[0], "an option of a simulated machine",
-                       {"smt", "sockets", "cores", "watchdog", "root", "paranoid"})) {
+                       {"smt", "sockets", "cores", "watchdog", "root", "paranoid", "double", "dead", "noisy", "offset",
+                        "also", "only", "dead-counter", "disturb", "smi"})) {
     case 0:
       if (is_on()) break;
       first.threads = 1;
@@ -77,8 +114,11 @@ void apply_option(Spec& spec, std::string_view option) {
     case 4:
       spec.root = is_on();
       break;
-    default:
+    case 5:
       spec.paranoid = static_cast<int>(parse_number(value, "paranoid", 0, 4));
+      break;
+    default:
+      plant_fault(first, lower(parts[0]), value);
   }
 }
 
@@ -137,15 +177,16 @@ CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t suble
     std::memcpy(text.data(), brand.data() + (leaf - 0x80000002) * sizeof text, sizeof text);
     return {text[0], text[1], text[2], text[3]};
   }
+  const auto features = [&](std::string_view key) { return static_cast<std::uint32_t>(file.number_or(key, 0)); };
   switch (leaf) {
     case 0:
       return {hybrid ? 0x1aU : 0xbU, 0x756e6547, 0x6c65746e, 0x49656e69};
     case 1:
-      return {signature, cpu.apic_id << 24, 1U << 15 | 1U << 2, 1U << 28 | 1U << 21};
+      return {signature, cpu.apic_id << 24, 1U << 15 | 1U << 2 | features("leaf_1_ecx"), 1U << 28 | 1U << 21};
     case 4:
       return cache_leaf(*this, *cpu.spec, subleaf);
     case 7:
-      return {0, 0, 0, hybrid && subleaf == 0 ? 1U << 15 : 0};
+      return {0, subleaf == 0 ? features("leaf_7_ebx") : 0, 0, hybrid && subleaf == 0 ? 1U << 15 : 0};
     case 0xa:
       return pmu_leaf(*this);
     case 0xb:

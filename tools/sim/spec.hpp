@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,10 +18,21 @@ namespace pmukit {
 
 namespace pmukit::sim {
 
+struct LoopModel;
+
 struct CacheSpec {
   std::uint64_t bytes = 0;
   int ways = 0;
   int latency = 0;
+};
+
+/// Planted errors that are no sum of signals, by umask << 8 | event.
+struct Flaws {
+  std::set<std::uint16_t> noisy;
+  std::set<std::uint16_t> offset;             ///< One too many in each iteration.
+  std::uint32_t dead_counters = 0;            ///< These count nothing.
+  std::optional<std::uint64_t> disturbances;  ///< The seed of interrupts and other programs, which add to all events.
+  Nanoseconds smi_period = never;
 };
 
 /// One type of simulated core. It is described apart from the product's own data, so that it can disagree.
@@ -40,6 +53,8 @@ struct CoreSpec {
   bool latency_high_bit = false;
   std::uint16_t latency_aux = 0;
   std::uint32_t latency_remedy = 0;  ///< An MSR without whose bit 0 load latency counts nothing.
+  Flaws flaws;
+  mutable std::shared_ptr<const LoopModel> last_model;  ///< A loop is often run many times over.
 };
 
 struct SimCpu {
@@ -82,6 +97,8 @@ struct Spec {
 
 [[nodiscard]] std::vector<std::string> machine_names();
 /// `haswell-ep`, with options after commas: smt=off, sockets=N, cores=N, watchdog=off, root=off, paranoid=N.
+/// These plant faults in the first type of core, with CODE as in r81d0: double=CODE, dead=CODE, noisy=CODE,
+/// offset=CODE, also=CODE:SIGNAL (which makes a new code too), only=CODE:COUNTER, dead-counter=N, disturb=SEED, smi=MS.
 [[nodiscard]] Spec load_spec(std::string_view text);
 
 }  // namespace pmukit::sim

@@ -128,9 +128,13 @@ void pin_to(std::span<const CpuId> cpus) {
   }
 }
 
+void drop_privileges(const SubjectSpec& spec) {
+  if (const auto user = spec.as_root ? std::nullopt : invoking_user()) become(*user);
+}
+
 void exec_command(const SubjectSpec& spec, const std::function<void()>& gate) {
   if (spec.output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (const auto user = spec.as_root ? std::nullopt : invoking_user()) become(*user);
+  drop_privileges(spec);
   for (const auto& [name, value] : spec.environment) setenv(name.c_str(), value.c_str(), 1);
   std::vector<char*> arguments;
   for (const std::string& word : spec.command) arguments.push_back(const_cast<char*>(word.c_str()));

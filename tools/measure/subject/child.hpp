@@ -38,6 +38,8 @@ class Child {
 
 /// In a child: becomes the command. Its environment and user are settled before `gate` is called.
 [[noreturn]] void exec_command(const SubjectSpec& spec, const std::function<void()>& gate);
+/// In a child: under sudo, becomes the invoking user, unless the spec says otherwise.
+void drop_privileges(const SubjectSpec& spec);
 /// In a child: runs one copy of the workload on each CPU.
 void run_workload(const Workload& workload, std::span<const CpuId> cpus, const std::function<void()>& gate);
 /// Pins the calling thread, unless `cpus` is empty; refuses unless it gets exactly those.

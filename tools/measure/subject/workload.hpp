@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Workload {
     const Kernel* kernel = nullptr;
     std::uint64_t bytes = 0;
     std::uint64_t iterations = 0;
+    CpuId partner = -1;  ///< Where the partner of a kernel that has one runs.
   };
 
   static constexpr std::uint64_t endless = UINT64_MAX;
@@ -23,8 +25,11 @@ struct Workload {
   std::uint64_t repeats = 1;
 };
 
-/// `chase[:SIZE]`, `stream[:SIZE]` or `mixed[:SIZE]`. Sizes that are not given follow the caches of `cpu`.
+/// `NAME[:SIZE]`, with a kernel's name or `mixed`. Sizes that are not given follow the caches of `cpu`. Refuses if the
+/// machine has no place for the kernel.
 [[nodiscard]] Workload parse_workload(std::string_view text, const Topology& topology, CpuId cpu);
+/// Bytes for a kernel to run on: whole lines, and at least a page.
+[[nodiscard]] std::uint64_t parse_workload_size(std::string_view text);
 [[nodiscard]] sim::Program to_program(const Workload& workload);
 
 /// A workload with its memory mapped, touched and linked, on the NUMA node of the calling thread.
@@ -34,15 +39,14 @@ class NativeWorkload {
   NativeWorkload(const NativeWorkload&) = delete;
   ~NativeWorkload();
   void run();
+  /// Runs one part, from where it last got to.
+  void run(std::size_t part, std::uint64_t iterations);
 
  private:
-  struct Memory {
-    char* begin;
-    char* cursor;
-  };
+  class Memory;
 
   const Workload& workload_;
-  std::vector<Memory> memories_;
+  std::vector<std::unique_ptr<Memory>> memories_;
 };
 
 }  // namespace pmukit
