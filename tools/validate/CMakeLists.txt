@@ -1,0 +1,2 @@
+pmukit_library(validate PUBLIC pmukit_measure)
+pmukit_embed(validate)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pmukit/tools/measure/count/placement.hpp"
+#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/validate/assembly.hpp"
+
+namespace pmukit {
+
+/// By default, every claim that applies to this CPU and the open questions.
+struct ValidateRequest {
+  MeasureOptions where;                  ///< At most one CPU, and no subject: the kernels are that.
+  std::vector<std::string> events;       ///< Only the claims about these; each as one -e option gives it.
+  std::vector<std::string> kernels;      ///< Only these, as NAME[:SIZE]; each may be a list with commas.
+  std::vector<std::string> claim_files;  ///< Only the claims of these files.
+
+  /// With `assembly` or `expect`, a claim of the caller's: `events` count so many on that text, or on `kernels`.
+  std::optional<AssemblyText> assembly;
+  std::optional<double> expect;
+  std::optional<double> tolerance;
+  Nanoseconds timeout = 5 * second;  ///< For one run of a user's kernel.
+
+  std::string scan;  ///< Raw codes to scan instead, such as `event=0x01..0xff,umask=0x01`.
+};
+
+/// Tables: "results" for each event and kernel, "summary" for each event, "open_questions", and "events" with the
+/// encodings; or "scan". The result is invalid if an event differs from its claim or a kernel fails.
+[[nodiscard]] Result validate(Host& host, const ValidateRequest& request);
+
+/// What differs between two JSON reports of validate(): the tables "machines" and "differences".
+[[nodiscard]] Result compare_validations(const std::string& path_a, const std::string& path_b);
+
+/// The table "kernels": each built-in one, with its size on this machine.
+[[nodiscard]] Result list_kernels(Host& host);
+
+}  // namespace pmukit
