@@ -30,7 +30,8 @@ int main(int /*argc*/, char** argv) {
     attr.disabled = attr.exclude_kernel = 1;
     const int event = static_cast<int>(syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0));
     time_pairs(pairs, [&] {
-      for (const auto request : {PERF_EVENT_IOC_RESET, PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE}) ioctl(event, request, 0);
+      for (const auto request : {PERF_EVENT_IOC_RESET, PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE})
+        ioctl(event, request, 0);
       if (long long count = 0; read(event, &count, sizeof count) != sizeof count) std::abort();
     });
   }

@@ -27,10 +27,12 @@ perf_event_attr thread_attr(const PerfEvent& event, bool leads) {
   return attr;
 }
 
-}  // namespace
-
+// False if the kernel forbids rdpmc, or the event is not on a counter just now.
 // The protocol of perf_event_open(2): the kernel changes `lock` whenever it moves the event.
-[[gnu::noinline]] bool read_mapped_counter(const volatile perf_event_mmap_page& page, std::uint64_t& count) {
+[[gnu::always_inline]] inline bool read_mapped_counter(const volatile perf_event_mmap_page* mapped,
+                                                       std::uint64_t& count) {
+  if (mapped == nullptr) return false;
+  const volatile perf_event_mmap_page& page = *mapped;
   for (;;) {
     const std::uint32_t sequence = page.lock;
     const std::uint32_t index = page.index;
@@ -46,7 +48,10 @@ perf_event_attr thread_attr(const PerfEvent& event, bool leads) {
   }
 }
 
-ThreadCounters::ThreadCounters(std::vector<Descriptor> events) : events_(std::move(events)), process_(getpid()) {
+}  // namespace
+
+ThreadCounters::ThreadCounters(std::vector<Descriptor> events)
+    : events_(std::move(events)), size_(events_.size()), process_(getpid()) {
   if (size() > max_thread_counters) bad_input("a thread can count at most {} events", max_thread_counters);
   for (std::size_t i = 0; i < size(); ++i) {
     void* page = mmap(nullptr, control_page_bytes, PROT_READ, MAP_SHARED, events_[i].get(), 0);
@@ -65,17 +70,25 @@ ThreadCounters::~ThreadCounters() {
   }
 }
 
-inline void ThreadCounters::read(std::size_t index, std::uint64_t& count) {
-  if (pages_[index] != nullptr && read_mapped_counter(*pages_[index], count)) return;
-  if (::read(events_[index].get(), &count, sizeof count) != sizeof count) lost_ |= 1U << index;
+// Kept apart, so that the loops below call nothing and need no stack frame.
+[[gnu::noinline]] void ThreadCounters::read_rest(ThreadCounts& counts, std::size_t index, int step) {
+  for (; index < size(); index += step) {
+    std::uint64_t& count = counts[index];
+    if (!read_mapped_counter(pages_[index], count) && read(events_[index].get(), &count, sizeof count) != sizeof count)
+      lost_ |= 1U << index;
+  }
 }
 
 void ThreadCounters::read_before(ThreadCounts& counts) {
-  for (std::size_t i = 0, end = size(); i < end; ++i) read(i, counts[i]);
+  for (std::size_t i = 0; i < size(); ++i) {
+    if (!read_mapped_counter(pages_[i], counts[i])) return read_rest(counts, i, 1);
+  }
 }
 
 void ThreadCounters::read_after(ThreadCounts& counts) {
-  for (std::size_t i = size(); i-- > 0;) read(i, counts[i]);
+  for (std::size_t i = size(); i-- > 0;) {
+    if (!read_mapped_counter(pages_[i], counts[i])) return read_rest(counts, i, -1);
+  }
 }
 
 std::optional<ThreadPlan> ThreadPlan::of(std::span<const Track> tracks) {

@@ -17,10 +17,6 @@ namespace pmukit {
 inline constexpr std::size_t max_thread_counters = 32;
 using ThreadCounts = std::array<std::uint64_t, max_thread_counters>;
 
-/// Reads a perf event of the calling thread with rdpmc. False if the kernel forbids it, or the event is not on a
-/// counter just now.
-[[nodiscard]] bool read_mapped_counter(const volatile perf_event_mmap_page& page, std::uint64_t& count);
-
 /// Running perf events of one thread, which only that thread may read. Reading allocates nothing, and makes a system
 /// call only for an event that rdpmc cannot read.
 class ThreadCounters {
@@ -33,14 +29,16 @@ class ThreadCounters {
   void read_before(ThreadCounts& counts);
   void read_after(ThreadCounts& counts);
 
-  [[nodiscard]] std::size_t size() const { return events_.size(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
   /// A bit for each event that has ever lost its counter.
   [[nodiscard]] std::uint32_t lost() const { return lost_; }
 
  private:
-  void read(std::size_t index, std::uint64_t& count);
+  /// From `index` on in the direction `step`, with system calls where they are needed.
+  void read_rest(ThreadCounts& counts, std::size_t index, int step);
 
   std::vector<Descriptor> events_;
+  std::size_t size_;
   std::array<perf_event_mmap_page*, max_thread_counters> pages_{};
   std::uint32_t lost_ = 0;
   int process_;

@@ -66,12 +66,14 @@ bool send(const Descriptor& socket, std::string_view message, std::span<const De
   Rights rights;
   if (descriptors.size() > max_descriptors) return false;
   if (!descriptors.empty()) {
-    static_assert(sizeof(Descriptor) == sizeof(int));
+    std::array<int, max_descriptors> numbers{};
+    for (std::size_t i = 0; i < descriptors.size(); ++i) numbers[i] = descriptors[i].get();
+    const std::size_t size = descriptors.size() * sizeof(int);
     header.msg_control = rights.bytes.data();
-    header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
+    header.msg_controllen = CMSG_SPACE(size);
     auto* control = reinterpret_cast<cmsghdr*>(rights.bytes.data());
-    *control = {CMSG_LEN(descriptors.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(rights.bytes.data() + CMSG_LEN(0), descriptors.data(), descriptors.size_bytes());
+    *control = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(rights.bytes.data() + CMSG_LEN(0), numbers.data(), size);
   }
   return TEMP_FAILURE_RETRY(sendmsg(socket.get(), &header, MSG_NOSIGNAL)) > 0;
 }

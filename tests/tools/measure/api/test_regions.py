@@ -103,4 +103,4 @@ def test_what_cannot_work_is_refused(marked):
 def test_a_counter_is_read_in_under_50_instructions(tmp_path):
     one, nine = map(int, subprocess.check_output([compile_program(HERE / "read_path.cc", tmp_path, "-O1")]).split())
     print(f"1 counter: {one} instructions; 9 counters: {nine}")
-    assert 10 < (nine - one) / 8 < 50
+    assert 10 < (nine - one) / 8 < one < 50
