@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from built import PYTHON_PATH, compile_program
-from harness import BUILD, PMUKIT
+from harness import PMUKIT
+from profile_bench import synthetic
 
 HERE = Path(__file__).parent
 
@@ -34,7 +35,7 @@ def cpp_rows(folder):
     yield "1 M EventCounter start and stop", "perf ioctl and read", by_hand, pairs(program, "counter", 200_000)
 
 
-def python_rows(folder):
+def python_rows():
     sys.path.insert(0, str(PYTHON_PATH))
     import pandas
     import pmukit
@@ -43,15 +44,13 @@ def python_rows(folder):
     yield "1 M start and stop in Python", "", None, 10 * seconds(lambda: [(counter.start(), counter.stop())
                                                                           for _ in range(10**5)])
 
-    profile = folder / "samples.data"
-    subprocess.run([sys.executable, HERE / "make-mem-profile", BUILD / "libpmukit.so", "-n", str(10**7), "-o", profile],
-                   stdout=subprocess.DEVNULL, check=True)
+    profile = synthetic(10**7)
 
     def through_perf():
         script = ["perf", "script", "-i", profile, "-F", "tid,cpu,time,period,addr,weight,ip,phys_addr"]
         with subprocess.Popen(script, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as perf:
-            assert len(pandas.read_csv(perf.stdout, sep=r"\s+", header=None, low_memory=True, dtype="category",
-                                       usecols=[0])) == 10**7
+            chunks = pandas.read_csv(perf.stdout, sep=r"\s+", header=None, dtype=str, chunksize=10**5)
+            assert sum(map(len, chunks)) == 10**7
 
     ours = min(seconds(lambda: pmukit.samples(profile)) for _ in range(3))
     theirs = seconds(through_perf) if shutil.which("perf") else None
@@ -61,4 +60,4 @@ def python_rows(folder):
 def rows():
     """(job, peer, the peer's seconds or None, our seconds)"""
     with tempfile.TemporaryDirectory() as folder:
-        return [*cpp_rows(Path(folder)), *python_rows(Path(folder))]
+        return [*cpp_rows(Path(folder)), *python_rows()]

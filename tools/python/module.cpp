@@ -7,6 +7,7 @@
 #include "pmukit/tools/measure/topology_result.hpp"
 #include "pmukit/tools/profile/report.hpp"
 #include "pmukit/tools/python/convert.hpp"
+#include "pmukit/tools/validate/validate.hpp"
 
 namespace pmukit::python {
 namespace {
@@ -55,6 +56,20 @@ Tables call_sweep(Object work, Object thresholds, const std::string& event, cons
             return event.empty() && over.empty() ? sweep(call, list, setup) : sweep_over(call, event, over, setup);
           }),
           "points"};
+}
+
+Tables call_validate(Object events, Object kernels, Object claims, const std::optional<std::string>& assembly,
+                     const std::string& init, std::optional<double> expect, std::optional<double> tolerance,
+                     const std::string& scan, const py::kwargs& keywords) {
+  const Setup setup = setup_of(keywords);
+  ValidateRequest request{measure_options_of(setup), texts_of(events), texts_of(kernels), texts_of(claims)};
+  if (assembly) request.assembly = {.body = *assembly, .init = init};
+  request.expect = expect;
+  request.tolerance = tolerance;
+  request.scan = scan;
+  Host host(host_options_of(setup, false));
+  return {unlocked([&] { return passing_signals_on([&] { return validate(host, request); }); }),
+          scan.empty() ? "results" : "scan"};
 }
 
 Tables call_report(Object paths, Object by, std::size_t top, Object binaries) {
@@ -116,6 +131,9 @@ void bind_commands(py::module_& module) {
   module.def("stat", call_stat, "events"_a = none, "work"_a = none, "As `pmukit stat`, also of a callable.");
   module.def("sweep", call_sweep, "work"_a = none, "thresholds"_a = none, py::kw_only(), "event"_a = "", "over"_a = "",
              "As `pmukit sweep`, also of a callable.");
+  module.def("validate", call_validate, "events"_a = none, py::kw_only(), "kernels"_a = none, "claims"_a = none,
+             "asm"_a = none, "init"_a = "", "expect"_a = none, "tolerance"_a = none, "scan"_a = "",
+             "As `pmukit validate`.");
   module.def("report", call_report, "paths"_a, py::kw_only(), "by"_a = "function", "top"_a = 0, "binaries"_a = none,
              "As `pmukit report`.");
   module.def("samples", read_samples, "path"_a, py::kw_only(), "by"_a = none, "binaries"_a = none,

@@ -117,6 +117,14 @@ def sweep(work: Callable[[], object] | None = ..., thresholds: _List | None = ..
     """As `pmukit sweep`, also of a callable."""
 
 
+def validate(events: _Texts | None = ..., *, kernels: _Texts | None = ..., claims: _Paths | None = ...,
+             asm: str | None = ..., init: str = ..., expect: float | None = ..., tolerance: float | None = ...,
+             scan: str = ..., cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ...,
+             seed: int = ..., keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ...,
+             event_files: _Paths | None = ..., perfmon: _Path | None = ...) -> Result:
+    """As `pmukit validate`."""
+
+
 def report(paths: _Paths, *, by: _Texts = ..., top: int = ..., binaries: _Paths | None = ...) -> Result:
     """As `pmukit report`."""
 

@@ -40,7 +40,8 @@ def touch(pages):
      f"sweep --thresholds 8..32:8 --machine {SIM} --workload mixed --seed 3", "points"),
     (lambda p: p.sweep(event="r010e", over="cmask=1..2", machine=SIM, workload="mixed"),
      f"sweep -e r010e --over cmask=1..2 --machine {SIM} --workload mixed", "points"),
-], ids=["topology", "encode", "stat", "sweep", "over"])
+    (lambda p: p.validate("instructions", machine=SIM), f"validate -e instructions --machine {SIM}", "results"),
+], ids=["topology", "encode", "stat", "sweep", "over", "validate"])
 def test_results_are_those_of_the_command_line(pmukit, call, command, table):
     import pandas
     result, expected = call(pmukit), run_json(*command.split())
