@@ -243,7 +243,8 @@ void RecordDecoder::decode_variable(std::string_view rest, Counters& counters, s
 
 void RecordDecoder::decode(std::string_view records, std::uint64_t position, Counters& counters,
                            std::vector<Sample>& samples) const {
-  samples.clear();
+  // The last samples are overwritten, not cleared and made anew, which would take as long as decoding them.
+  std::size_t count = 0;
   const std::size_t id_at = layouts_.size() > 1 ? layouts_[0].id : 0;
   for (std::size_t at = 0; at + sizeof(perf_event_header) <= records.size();) {
     const char* record = records.data() + at;
@@ -256,13 +257,17 @@ void RecordDecoder::decode(std::string_view records, std::uint64_t position, Cou
     if (event == unknown_event) throw Damage{"a sample belongs to none of its events"};
     const SampleLayout& layout = layouts_[event];
     if (head.size < layout.fixed_bytes) throw Damage{"a sample is shorter than its contents"};
-    Sample& sample = samples.emplace_back();
+    Sample& sample = ++count <= samples.size() ? samples[count - 1] : samples.emplace_back();
     decode_fixed(record, layout, sample);
     sample.moment = time_offset_ != 0 ? sample.time : position + at - head.size;
     sample.event = event;
     sample.misc = head.misc;
-    if (layout.variable) decode_variable({record + layout.fixed_bytes, records.data() + at}, counters, samples);
+    if (!layout.variable) continue;
+    samples.resize(count);
+    decode_variable({record + layout.fixed_bytes, records.data() + at}, counters, samples);
+    count = samples.size();
   }
+  samples.resize(count);
 }
 
 std::string sample_record(const perf_event_attr& attr, std::uint64_t id, const Sample& sample) {

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Callable, Iterable, NamedTuple, Sequence, Union
 
 HERE = Path(__file__).resolve().parent
+PMUKIT = Path(os.environ.get("PMUKIT_BUILD", HERE.parents[1] / "build")).resolve() / "pmukit"
 FOLDER = Path(tempfile.gettempdir()) / "pmukit-bench"
 # No look-ups on debuginfod servers, and nothing from or into the user's build-ID cache.
 ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null", "HOME": "/nonexistent"}
@@ -137,25 +138,25 @@ def compare_recording(pmukit: Path) -> list[Row]:
     options: list[Word] = ["-e", "cpu-clock", "-F", 20_000, "-o", data, "--"]
     peer: list[Word] = ["perf", "record", "-N", *options]
     own: list[Word] = [pmukit, "record", *options]
-    rows = [Row("record: start and end", "perf record", timed([*peer, "true"], repeats=3).seconds,
-                *timed([*own, "true"], repeats=5))]
+    results = [Row("record: start and end", "perf record", timed([*peer, "true"], repeats=3).seconds,
+                   *timed([*own, "true"], repeats=5))]
     work = ("import time; start = time.perf_counter(); sorted(str(n) for n in range(4_000_000));"
             "print(time.perf_counter() - start)")
     seconds: dict[bool, list[float]] = {True: [], False: []}
     for is_ours in (True, False) * 4:
         timed([*(own if is_ours else peer), sys.executable, "-c", work], output)
         seconds[is_ours].append(float(output.read_text()))
-    rows.append(Row("record: the program's time at 20 kHz", "perf record", min(seconds[False]), min(seconds[True]),
-                    rows[0].peak_mib))
-    return [*rows, compare_report(pmukit, "by library, a real recording", data, "dso", "dso")]
+    results.append(Row("record: the program's time at 20 kHz", "perf record", min(seconds[False]), min(seconds[True]),
+                       results[0].peak_mib))
+    return [*results, compare_report(pmukit, "by library, a real recording", data, "dso", "dso")]
 
 
-def benchmark(pmukit: Path, samples: int = 10_000_000) -> list[Row]:
+def rows(pmukit: Path = PMUKIT, samples: int = 10_000_000) -> list[Row]:
     """Rows of job, peer, the peer's seconds, our seconds and our peak memory. At full size perf takes some minutes."""
     FOLDER.mkdir(exist_ok=True)
     small, large = synthetic(min(samples, 100_000)), synthetic(samples)
     size = f"{samples:,} samples"
-    rows = [
+    results = [
         compare_report(pmukit, f"by function, {size}", large, "function", "sym"),
         compare_report(pmukit, f"by data source, {size}", large, "source", "mem", source_name, memory=True),
         compare_report(pmukit, f"by cache line, {size}", large, "cacheline", "dcacheline",
@@ -166,9 +167,9 @@ def benchmark(pmukit: Path, samples: int = 10_000_000) -> list[Row]:
         *compare_recording(pmukit),
     ]
     (FOLDER / "output").unlink()
-    return rows
+    return results
 
 
 if __name__ == "__main__":
-    for result in benchmark(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:])):
+    for result in rows(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:])):
         print("{:<44} {:<12} {:8.3f} s  ours {:7.3f} s {:6.0f} MiB".format(*result))

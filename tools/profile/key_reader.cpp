@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "pmukit/tools/profile/arena.hpp"
 #include "pmukit/tools/profile/hash_tables.hpp"
 #include "pmukit/tools/profile/keys.hpp"
 
@@ -28,8 +29,8 @@ class LevelCache {
   std::array<Slot, 4096> slots_;
 };
 
-/// The value of each CodePlace met so far. Unlike a library's table, it lets a whole batch be probed before any probe
-/// is looked at, so that the cache misses overlap.
+/// The value of each CodePlace met so far. Unlike a library's table, it can fetch the entries of a whole batch before
+/// the first is looked at, so that their cache misses overlap.
 class PlaceValues {
  public:
   struct Entry {
@@ -37,9 +38,7 @@ class PlaceValues {
     std::uint64_t value_after = 0;  ///< One past the value; 0 if the entry is free.
   };
 
-  [[nodiscard]] const Entry& first_probe(std::uint64_t place) const {
-    return entries_[WordHash()(place) & (entries_.size() - 1)];
-  }
+  void prefetch(std::uint64_t place) const { __builtin_prefetch(&entries_[WordHash()(place) & (entries_.size() - 1)]); }
 
   Entry& find(std::uint64_t place) {
     for (std::size_t at = WordHash()(place);; ++at) {
@@ -51,13 +50,17 @@ class PlaceValues {
   void add(std::uint64_t place, std::uint64_t value) {
     find(place) = {place, value + 1};
     if (++size_ < entries_.size() / 2) return;
-    for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(2 * entries_.size()))) {
+    const std::size_t size = 2 * entries_.size();
+    const auto old_pages = std::exchange(pages_, allocate_pages(size * sizeof(Entry)));
+    for (const Entry& entry : std::exchange(entries_, {static_cast<Entry*>(pages_.get()), size})) {
       if (entry.value_after != 0) find(entry.place) = entry;
     }
   }
 
  private:
-  std::vector<Entry> entries_ = std::vector<Entry>(1 << 12);
+  static constexpr std::size_t first_size = 1 << 12;
+  std::shared_ptr<void> pages_ = allocate_pages(first_size * sizeof(Entry));
+  std::span<Entry> entries_{static_cast<Entry*>(pages_.get()), first_size};
   std::size_t size_ = 0;
 };
 
@@ -109,7 +112,7 @@ using namespace key_cache;
 struct KeyReader::Caches {
   std::vector<Profile::CodeRange> code;
   PlaceValues code_values;
-  std::vector<PlaceValues::Entry> probes;
+
   DataRange last_data;
   WordMap<DataRange> pages;
   WordMap<std::uint64_t> objects;  ///< By CodePlace.
@@ -142,12 +145,11 @@ void KeyReader::read_code(std::span<const Sample> samples) {
     // The addresses of a guest or a hypervisor are not this machine's.
     const BinaryId binary = sample.mode() <= PERF_RECORD_MISC_USER ? range->binary : Binaries::unknown;
     values_[i] = CodePlace::of(binary, sample.ip - range->shift).word;
+    caches.code_values.prefetch(values_[i]);
   }
-  caches.probes.resize(samples.size());
-  for (std::size_t i = 0; i < samples.size(); ++i) caches.probes[i] = caches.code_values.first_probe(values_[i]);
+
   for (std::size_t i = 0; i < samples.size(); ++i) {
-    const PlaceValues::Entry& entry =
-        caches.probes[i].place == values_[i] ? caches.probes[i] : caches.code_values.find(values_[i]);
+    const PlaceValues::Entry& entry = caches.code_values.find(values_[i]);
     if (entry.value_after != 0) {
       values_[i] = entry.value_after - 1;
     } else {

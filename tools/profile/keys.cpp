@@ -152,7 +152,8 @@ std::uint64_t Vocabulary::code_value(const Key& key, CodePlace place) {
   const std::string_view inlined = key.kind == KeyKind::written_in ? binary.inlining(address).function : "";
   if (!inlined.empty()) return intern({profiles_.binaries().demangled(inlined), binary.name()});
   const Symbol* function = binary.function(address);
-  const auto [entry, added] = functions_.try_emplace({place.binary(), function});
+  if (function == nullptr) return intern({std::string(unknown_label), binary.name()});
+  const auto [entry, added] = functions_.try_emplace(function);
   if (added) entry->second = intern({function_name(binary, address), binary.name()});
   return entry->second;
 }

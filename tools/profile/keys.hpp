@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
+
 #include <memory>
 #include <span>
 #include <string>
@@ -92,7 +92,7 @@ class Vocabulary {
   Profiles& profiles_;
   std::deque<Label> labels_;
   std::unordered_map<std::string, std::uint32_t> numbers_;
-  std::map<std::pair<BinaryId, const Symbol*>, std::uint32_t> functions_;
+  std::unordered_map<const Symbol*, std::uint32_t> functions_;
 };
 
 /// One thread's way from the samples of one file to the values of one key. It asks about each address once.

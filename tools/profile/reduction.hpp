@@ -63,6 +63,8 @@ class Reduction {
   /// The rows that several threads used and some wrote to, the most HITMs first.
   [[nodiscard]] std::vector<RowId> contended(std::size_t most) const;
 
+  /// Speeds up what is asked next about these rows.
+  void prefetch(std::span<const RowId> rows) const { tally_->prefetch(rows); }
   [[nodiscard]] std::uint64_t value(RowId row, std::size_t key) const;
   [[nodiscard]] Label label(RowId row, std::size_t key);
   [[nodiscard]] Totals totals(RowId row, const ReducedEvent& event) const;

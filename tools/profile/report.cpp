@@ -13,7 +13,7 @@ namespace {
 using RowId = Reduction::RowId;
 using Cells = std::vector<Value>;
 constexpr std::array<int, 3> percentiles{50, 90, 99};
-constexpr std::size_t rows_per_part = 1024;
+constexpr std::size_t rows_per_part = 512;
 constexpr std::size_t most_contended = 100;
 constexpr std::size_t widest_name = 72;
 
@@ -66,6 +66,8 @@ class ReportTables {
 
   [[nodiscard]] Table rows(std::span<const RowId> ids) const {
     Table table{"rows", for_people_ ? people_columns() : program_columns()};
+    reduction_.prefetch(ids);
+    table.rows.reserve(ids.size());
     for (const RowId row : ids) {
       if (for_people_) {
         table.rows.push_back(people_row(row));
@@ -302,7 +304,7 @@ Result report(const std::vector<std::string>& paths, const ReportOptions& option
 }
 
 Result write_report_csv(Reduction& reduction, const std::function<void(std::string_view bytes)>& sink) {
-  constexpr std::size_t parts_per_round = 16;
+  constexpr std::size_t parts_per_round = 64;
   const ReportTables tables(reduction, RowLayout::per_event);
   Result result = frame_of(reduction);
   const std::span<const RowId> ids = reduction.rows();

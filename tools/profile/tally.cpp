@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <set>
 
 #include "pmukit/tools/profile/hash_tables.hpp"
@@ -10,7 +11,7 @@ namespace pmukit {
 namespace {
 
 constexpr std::size_t first_slots = 4096;
-constexpr std::size_t cached_bytes = 4 << 20;
+
 constexpr std::size_t lookahead = 24;
 // Past these, it is cheaper to read the files again for the few rows that are shown.
 constexpr std::size_t most_latency_bytes = 24 << 20;
@@ -89,29 +90,26 @@ void Tally::look_up(std::span<const RowKey> keys) {
   }
 }
 
-inline void Tally::add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count) {
-  const Row& row = rows_[index];
-  if (row.listed != in_histogram || latency >= short_latencies) return add_rare_latency(index, latency, count);
-  std::uint16_t& counted = histograms_[row.latencies][latency];
-  if (counted + count > UINT16_MAX) long_latencies_[{index, latency}] += std::exchange(counted, 0);
-  counted += count;
-}
-
-inline void Tally::prefetch_latencies(std::uint32_t index, std::uint64_t latency) const {
-  const Row& row = rows_[index];
-  if (row.listed == in_histogram) {
-    __builtin_prefetch(&histograms_[row.latencies][latency % short_latencies]);
-  } else if (row.listed != 0) {
-    __builtin_prefetch(&blocks_[row.latencies]);
-  }
-}
-
 void Tally::add_latencies(std::span<const Sample> samples) {
-  const bool large = blocks_.bytes() > cached_bytes;
+  // Most samples only raise a counter of a histogram. Those are all fetched before the first is raised.
+  std::uint16_t elsewhere = UINT16_MAX;
+  counters_.resize(samples.size());
   for (std::size_t i = 0; i < samples.size(); ++i) {
-    const std::size_t ahead = std::min(i + lookahead, samples.size() - 1);
-    if (large && indexes_[ahead] != no_row) prefetch_latencies(indexes_[ahead], samples[ahead].weight);
-    if (indexes_[i] != no_row && samples[i].weight != 0) add_latency(indexes_[i], samples[i].weight, 1);
+    counters_[i] = &elsewhere;
+    if (indexes_[i] == no_row) continue;
+    const Row& row = rows_[indexes_[i]];
+    if (row.listed == in_histogram && samples[i].weight - 1 < short_latencies - 1) {
+      __builtin_prefetch(counters_[i] = &histograms_[row.latencies][samples[i].weight]);
+    } else if (row.listed - 1 < most_listed) {
+      __builtin_prefetch(&blocks_[row.latencies]);
+    }
+  }
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    if (*counters_[i] != UINT16_MAX) {
+      ++*counters_[i];
+    } else if (indexes_[i] != no_row && samples[i].weight != 0) {
+      add_latency(indexes_[i], samples[i].weight, 1);
+    }
   }
   const std::size_t bytes = blocks_.bytes() + histograms_.bytes() + long_latencies_.size() * map_node_bytes;
   if (settings_.may_drop_latencies && (bytes > most_latency_bytes || rows_.size() > most_latency_rows))
@@ -154,19 +152,25 @@ void Tally::visit_short(const Row& row, Visit visit) const {
   }
 }
 
-void Tally::add_rare_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count) {
+void Tally::start_histogram(Row& row) {
+  const std::uint32_t place = histograms_.grow();
+  visit_short(row, [&](std::uint32_t latency, std::uint32_t /*one*/) { ++histograms_[place][latency]; });
+  row.latencies = place;
+  row.listed = in_histogram;
+}
+
+void Tally::add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count) {
   if (latency >= short_latencies) {
     long_latencies_[{index, latency}] += count;
     return;
   }
   Row& row = rows_[index];
-  if (row.listed + count > most_listed) {
-    const std::uint32_t place = histograms_.grow();
-    Histogram& histogram = histograms_[place];
-    visit_short(row, [&](std::uint32_t listed, std::uint32_t /*one*/) { ++histogram[listed]; });
-    row.latencies = place;
-    row.listed = in_histogram;
-    return add_latency(index, latency, count);
+  if (row.listed != in_histogram && row.listed + count > most_listed) start_histogram(row);
+  if (row.listed == in_histogram) {
+    std::uint16_t& counted = histograms_[row.latencies][latency];
+    if (counted + count > UINT16_MAX) long_latencies_[{index, latency}] += std::exchange(counted, 0);
+    counted += count;
+    return;
   }
   for (; count > 0; --count) {
     if (row.listed % block_latencies == 0) {
@@ -174,6 +178,23 @@ void Tally::add_rare_latency(std::uint32_t index, std::uint64_t latency, std::ui
       blocks_[block].previous = std::exchange(row.latencies, block);
     }
     blocks_[row.latencies].values[row.listed++ % block_latencies] = latency;
+  }
+}
+
+// Each step waits for the last, but the rows do not wait for each other.
+void Tally::prefetch(std::span<const std::uint32_t> indexes) const {
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> chains;  // A block, and the latencies up to its end.
+  for (const std::uint32_t index : indexes) __builtin_prefetch(&rows_[index]);
+  for (const std::uint32_t index : indexes) {
+    const Row& row = rows_[index];
+    if (settings_.latencies && row.listed - 1 < most_listed) chains.emplace_back(row.latencies, row.listed);
+  }
+  while (!chains.empty()) {
+    for (auto& [block, left] : chains) {
+      block = blocks_[block].previous;
+      left -= std::min(left, block_latencies);
+    }
+    std::erase_if(chains, [](const auto& chain) { return chain.second == 0; });
   }
 }
 
@@ -186,7 +207,7 @@ void Tally::drop_latencies() {
 
 void Tally::absorb(const Tally& other) {
   if (!other.settings_.latencies) drop_latencies();
-  constexpr std::uint32_t batch = 1024;
+  constexpr std::uint32_t batch = 256;
   std::vector<std::uint32_t> ours;
   std::vector<RowKey> keys;
   for (std::uint32_t theirs = 0; theirs < other.size(); ++theirs) {
@@ -196,6 +217,13 @@ void Tally::absorb(const Tally& other) {
         keys.push_back(other.rows_[next].key);
       look_up(keys);
       ours.insert(ours.end(), indexes_.begin(), indexes_.end());
+      std::vector<std::uint32_t> next_rows(keys.size());
+      std::iota(next_rows.begin(), next_rows.end(), theirs);
+      other.prefetch(next_rows);
+      for (const std::uint32_t index : indexes_) {
+        if (settings_.latencies && rows_[index].listed - 1 < most_listed)
+          __builtin_prefetch(&blocks_[rows_[index].latencies]);
+      }
     }
     const Row& from = other.rows_[theirs];
     const std::uint32_t index = ours[theirs];

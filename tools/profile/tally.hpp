@@ -45,6 +45,8 @@ class alignas(64) Tally {
   [[nodiscard]] std::uint32_t size() const { return rows_.size(); }
   [[nodiscard]] const Row& row(std::uint32_t index) const { return rows_[index]; }
   [[nodiscard]] std::optional<std::uint32_t> find(const RowKey& key) const;
+  /// Brings some rows and their latencies into the cache.
+  void prefetch(std::span<const std::uint32_t> indexes) const;
   [[nodiscard]] bool has_latencies() const { return settings_.latencies; }
   [[nodiscard]] Distribution latencies(std::uint32_t index) const;
   /// The distinct threads of some rows together.
@@ -74,9 +76,9 @@ class alignas(64) Tally {
   void resize(std::size_t slots);
   void look_up(std::span<const RowKey> keys);
   void add_latencies(std::span<const Sample> samples);
-  void prefetch_latencies(std::uint32_t index, std::uint64_t latency) const;
+
   void add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
-  void add_rare_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
+  void start_histogram(Row& row);
   template <typename Visit>
   void visit_short(const Row& row, Visit visit) const;
   void drop_latencies();
@@ -87,6 +89,7 @@ class alignas(64) Tally {
   std::span<Slot> slots_;
   std::vector<std::uint32_t> hashes_;
   std::vector<std::uint32_t> indexes_;  ///< The rows of the last keys looked up.
+  std::vector<std::uint16_t*> counters_;
   Arena<Block, 17> blocks_;
   Arena<Histogram, 10> histograms_;
   Counts long_latencies_;
