@@ -78,7 +78,7 @@ perf_data::Input convert_raw_dump(const std::string& path, const RawDump& dump) 
     if (end < input.size())
       warning += fmt::format("it is truncated, or not of format {}: it ends inside a record. ", format);
   } catch (const perf_data::Damage& damage) {
-    bad_input("{} is damaged, or not of PEBS format {}: after {} records, {}", path, format, records, damage.what);
+    bad_input("{} is damaged, or not of PEBS format {}: after {} records, {}", path, format, records, damage.what());
   }
   if (odd_records > 0) {
     bad_input("{} is not of PEBS format {}: {} of {} records have impossible flags. Check --model and --pebs-format",

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -82,8 +83,8 @@ template <typename T>
 }
 
 /// Thrown without a file's name, which the caller adds.
-struct Damage {
-  std::string what;
+struct Damage : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 /// Reads fields in turn, and throws Damage at one that does not fit.

@@ -91,14 +91,14 @@ PerfFile::PerfFile(std::string name, perf_data::Input input) : name_(std::move(n
   try {
     const perf_data::Section data = read_header();
     perf_data::name_events(header_);
-    decoder_.emplace(header_.events);
+    decoder_.emplace(header_.events, truncated_);
     scan(data);
   } catch (const perf_data::Damage& damage) {
     reject(damage);
   }
 }
 
-void PerfFile::reject(const perf_data::Damage& damage) const { bad_input("{} is damaged: {}", name_, damage.what); }
+void PerfFile::reject(const perf_data::Damage& damage) const { bad_input("{} is damaged: {}", name_, damage.what()); }
 
 perf_data::Section PerfFile::read_header() {
   using namespace perf_data;

@@ -51,7 +51,7 @@ class PerfFile {
   [[nodiscard]] std::uint64_t throttles() const { return losses_.throttles; }
   /// Whether its records can be ordered by time.
   [[nodiscard]] bool timed() const { return decoder_->time_offset() != 0; }
-  /// Whether each sample record gives one sample, whatever came before it.
+  /// Whether a chunk's samples are the same whatever was read before it.
   [[nodiscard]] bool divisible() const { return !decoder_->reads_counters(); }
 
   /// Gives each chunk's samples, which it may change, to `visit`, on up to `workers` threads.

@@ -142,7 +142,8 @@ SampleLayout::SampleLayout(const perf_event_attr& event)
   physical = place(PERF_SAMPLE_PHYS_ADDR);
 }
 
-RecordDecoder::RecordDecoder(std::span<const ProfileEvent> events) : first_id_(UINT64_MAX) {
+RecordDecoder::RecordDecoder(std::span<const ProfileEvent> events, bool unfinished)
+    : first_id_(UINT64_MAX), unfinished_(unfinished) {
   if (events.empty()) throw Damage{"it describes no event"};
   time_offset_ = SampleLayout(events[0].attr).time;
   for (const ProfileEvent& event : events) {
@@ -254,6 +255,7 @@ void RecordDecoder::decode(std::string_view records, std::uint64_t position, Cou
     if (head.type != PERF_RECORD_SAMPLE) continue;
     if (head.size < id_at + word_bytes) throw Damage{"a sample is shorter than its contents"};
     const std::uint16_t event = id_at != 0 ? event_of(load<std::uint64_t>(record + id_at)) : 0;
+    if (event == unknown_event && unfinished_) continue;
     if (event == unknown_event) throw Damage{"a sample belongs to none of its events"};
     const SampleLayout& layout = layouts_[event];
     if (head.size < layout.fixed_bytes) throw Damage{"a sample is shorter than its contents"};

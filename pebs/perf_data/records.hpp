@@ -82,7 +82,8 @@ class RecordDecoder {
   /// The last value of each counter that samples read, by ID and thread.
   using Counters = std::map<std::pair<std::uint64_t, std::uint32_t>, std::uint64_t>;
 
-  explicit RecordDecoder(std::span<const ProfileEvent> events);
+  /// An `unfinished` file may have samples of events that were to be described at its end. They are skipped.
+  explicit RecordDecoder(std::span<const ProfileEvent> events, bool unfinished = false);
 
   /// Where every sample holds its time; 0 if records cannot be ordered by time.
   [[nodiscard]] std::size_t time_offset() const { return time_offset_; }
@@ -104,6 +105,7 @@ class RecordDecoder {
   std::unordered_map<std::uint64_t, std::uint16_t> ids_;
   std::size_t time_offset_ = 0;
   bool reads_counters_ = false;
+  bool unfinished_;
 };
 
 /// A sample's record, for an event whose fields are all of fixed size.

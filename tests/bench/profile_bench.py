@@ -65,11 +65,11 @@ def synthetic(samples: int) -> Path:
     return path
 
 
-def our_counts(path: Path) -> Counter[str]:
+def our_counts(path: Path, name: Callable[[str], str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     with open(path, newline="") as file:
         for row in csv.DictReader(file):
-            counts[row["key"]] += int(row["samples"])
+            counts[name(row["key"])] += int(row["samples"])
     return counts
 
 
@@ -80,28 +80,34 @@ def perf_counts(path: Path, name: Callable[[str], str]) -> Counter[str]:
     return counts
 
 
-def expect_same(job: str, ours: Counter[str], theirs: Counter[str], tolerance: float) -> None:
+def expect_same(job: str, ours: Counter[str], theirs: Counter[str]) -> None:
     differing = sum((ours - theirs).values())
-    if not ours or ours.total() != theirs.total() or differing > tolerance * ours.total():
+    if not ours or ours != theirs:
         raise AssertionError(f"{job}: {differing} of {ours.total()} samples differ from perf's {theirs.total()}: "
                              f"{(ours - theirs).most_common(3)} against {(theirs - ours).most_common(3)}")
 
 
 def source_name(name: str) -> str:
     starts = {"Local RAM": "local DRAM", "Remote RAM": "remote DRAM", "Remote Remote RAM": "remote DRAM",
-              "Remote": "remote cache", "LFB": "LFB"}
-    return next((ours for start, ours in starts.items() if name.startswith(start)), name.split()[0])
+              "Remote": "remote cache", "L1": "L1", "LFB": "LFB", "L2": "L2", "L3": "L3"}
+    return next((ours for start, ours in starts.items() if name.startswith(start)), name)
+
+
+def line_number(name: str) -> str:
+    """Without the file: perf asks addr2line, which for DWARF 5 may name the file that includes the right one."""
+    found = re.search(r":([1-9]\d*)$", name)
+    return found[1] if found else ""
 
 
 def compare_report(pmukit: Path, job: str, path: Path, ours: str, theirs: str, name: Callable[[str], str] = str,
-                   memory: bool = False, tolerance: float = 0) -> Row:
+                   memory: bool = False) -> Row:
     """Both print all their rows."""
     output = FOLDER / "output"
     own = timed([pmukit, "report", path, "--by", ours, "--top", 0, "--format", "csv"], output, 5)
-    counts = our_counts(output)
+    counts = our_counts(output, name)
     peer = timed(["perf", "report", "-f", "-i", path, "--stdio", "-q", "-t", "\x01", "-F", f"sample,{theirs}",
                   "--sort", theirs, *(["--mem-mode"] if memory else [])], output)
-    expect_same(job, counts, perf_counts(output, name), tolerance)
+    expect_same(job, counts, perf_counts(output, name))
     return Row(job, "perf report", peer.seconds, *own)
 
 
@@ -161,8 +167,7 @@ def rows(pmukit: Path = PMUKIT, samples: int = 10_000_000) -> list[Row]:
         compare_report(pmukit, f"by data source, {size}", large, "source", "mem", source_name, memory=True),
         compare_report(pmukit, f"by cache line, {size}", large, "cacheline", "dcacheline",
                        lambda name: hex(int(name, 16)), memory=True),
-        # perf asks addr2line, which places a few instructions in the file that includes theirs.
-        compare_report(pmukit, f"by line, {min(samples, 100_000):,} samples", small, "line", "srcline", tolerance=0.02),
+        compare_report(pmukit, f"by line, {min(samples, 100_000):,} samples", small, "line", "srcline", line_number),
         compare_text(pmukit, large, small, f"every sample as text, {size}"),
         *compare_recording(pmukit),
     ]

@@ -210,7 +210,11 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
   for (int cache = 1; cache <= 3 && loads != events.end(); ++cache)
     spots.series.push_back({fmt::format("L{} misses", cache), "samples", true});
   std::optional<std::uint64_t> last;
-  for (const Reduction::RowId row : reduction.rows()) {
+  const std::span<const Reduction::RowId> rows = reduction.rows();
+  for (const Reduction::RowId& row : rows) {
+    constexpr std::size_t batch = 256;
+    if (const std::size_t done = &row - rows.data(); done % batch == 0)
+      reduction.prefetch(rows.subspan(done, std::min(batch, rows.size() - done)));
     if (std::exchange(last, reduction.value(row, 0)) != last) {
       if (asked.is_code_address()) {
         spots.places.push_back({reduction.value(row, 0)});

@@ -126,7 +126,7 @@ class XyChart {
       const double width = character_pixels * static_cast<double>(name.size());
       const double point_x = frame_.pixel_x(x(shown[i])), point_y = frame_.pixel_y(y(shown[i]));
       for (const int side : {0, 1, 2, 3, 4, 5}) {
-        if (side > 1 && !in_corner(shown[i]))
+        if (side > 1 && !in_corner(shown[i]) && y(shown[i]) > y_most_ / 50)
           break;  // In a crowd, a name above or below would be taken for a neighbour's.
         const bool after = side % 2 == 0;
         const double left = after ? point_x + gap : point_x - gap - width;

@@ -105,8 +105,9 @@ class Drawings {
   std::optional<OutputFile> page_;
 };
 
-int run_report(const Arguments& arguments) {
-  if (arguments.operands.empty()) bad_input("name the profile to read, as in 'pmukit report perf.data'");
+int run_report(const Arguments& typed) {
+  Arguments arguments = typed;
+  if (arguments.operands.empty()) arguments.operands = {"perf.data"};
   expect_inputs_are_kept(arguments, arguments.operands);
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
@@ -117,8 +118,8 @@ int run_report(const Arguments& arguments) {
   options.top = arguments.number("top", options.top, 0, UINT32_MAX);
   options.sort = arguments.text("sort", options.sort);
   Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
-  Reduction reduction(profiles, options);
   drawings.write(profiles, options);
+  Reduction reduction(profiles, options);
   if (!for_people && !arguments.has("top") && reduction.rows().size() < reduction.distinct_rows()) {
     note(fmt::format("these are the first {} of {} rows; --top 0 gives all", options.top, reduction.distinct_rows()));
   }
@@ -130,7 +131,7 @@ int run_report(const Arguments& arguments) {
                                      [&](const Result& part) { output.stream(part); }));
 }
 
-const Registration report_command({"report", "Reduce and chart profiles", "FILE...", false, report_options,
+const Registration report_command({"report", "Reduce and chart profiles", "[FILE]...", false, report_options,
                                    "pmukit report app.data --by line\n"
                                    "pmukit report time.data misses.data --html report.html\n"
                                    "pmukit report app.data --by bin:64 --chart iceberg --plot iceberg.svg\n"

@@ -128,6 +128,16 @@ KeyReader::KeyReader(const Key& key, const Profile& profile, Vocabulary& vocabul
 KeyReader::KeyReader(KeyReader&& other) noexcept = default;
 KeyReader::~KeyReader() = default;
 
+// A mapping lies in one segment, so one shift gives objdump's address for all of it.
+Profile::CodeRange KeyReader::code_range(std::uint32_t pid, const Sample& sample) {
+  Profile::CodeRange range = profile_.code_at(pid, sample.ip, sample.moment);
+  if (key_.is_code_address() && range.extent.mapping != nullptr) {
+    const auto lock = vocabulary_.profiles().lock();
+    range.shift = sample.ip - vocabulary_.profiles().binaries()[range.binary].address_of(sample.ip - range.shift);
+  }
+  return range;
+}
+
 void KeyReader::read_code(std::span<const Sample> samples) {
   Caches& caches = *caches_;
   const Profile::CodeRange* range = caches.code.data();
@@ -140,13 +150,14 @@ void KeyReader::read_code(std::span<const Sample> samples) {
       Profile::CodeRange& slot =
           caches.code[WordHash()(sample.ip >> page_bits ^ std::uint64_t{pid} << 32) % cached_ranges];
       range = &slot;
-      if (!serves()) slot = profile_.code_at(pid, sample.ip, sample.moment);
+      if (!serves()) slot = code_range(pid, sample);
     }
     // The addresses of a guest or a hypervisor are not this machine's.
     const BinaryId binary = sample.mode() <= PERF_RECORD_MISC_USER ? range->binary : Binaries::unknown;
-    values_[i] = CodePlace::of(binary, sample.ip - range->shift).word;
+    values_[i] = CodePlace::of(binary, (sample.ip - range->shift) & -key_.bytes).word;
     caches.code_values.prefetch(values_[i]);
   }
+  if (key_.is_code_address()) return;
 
   for (std::size_t i = 0; i < samples.size(); ++i) {
     const PlaceValues::Entry& entry = caches.code_values.find(values_[i]);

@@ -144,7 +144,7 @@ std::uint64_t Vocabulary::code_value(const Key& key, CodePlace place) {
   Binary& binary = profiles_.binaries()[place.binary()];
   if (key.kind == KeyKind::dso) return intern({binary.name()});
   const std::uint64_t address = binary.address_of(place.address());
-  if (key.is_code_address()) return CodePlace::of(place.binary(), address & -key.bytes).word;
+
   if (key.kind == KeyKind::loop) return intern(loop_label(binary, address));
   if (key.kind == KeyKind::line || key.kind == KeyKind::call_line) {
     return intern(line_label(binary, address, key.kind == KeyKind::call_line));

@@ -76,7 +76,7 @@ class Vocabulary {
   explicit Vocabulary(Profiles& profiles) : profiles_(profiles) {}
 
   [[nodiscard]] Profiles& profiles() const { return profiles_; }
-  /// `place` holds an offset in its binary.
+  /// For a named key. `place` holds an offset in its binary.
   [[nodiscard]] std::uint64_t code_value(const Key& key, CodePlace place);
   [[nodiscard]] std::uint64_t intern(Label label);
   [[nodiscard]] Label label(const Key& key, std::uint64_t value);
@@ -108,6 +108,7 @@ class KeyReader {
  private:
   struct Caches;
 
+  [[nodiscard]] Profile::CodeRange code_range(std::uint32_t pid, const Sample& sample);
   void read_code(std::span<const Sample> samples);
   [[nodiscard]] std::uint64_t symbol_of(const Sample& sample);
 

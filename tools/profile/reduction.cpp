@@ -21,6 +21,8 @@ std::size_t parse_order(const std::string& text) {
   return parse_choice(text, "--sort", {"share", "samples", "period", "weight", "mean", "hitm", "key"});
 }
 
+std::size_t event_of(const Tally::Row& row) { return row.key[0] & low_bits(event_bits); }
+
 Totals totals_of(const Tally::Row& row) { return {row.samples, row.period, row.weight, row.hitm, row.stores}; }
 
 /// The place of each label in alphabetical order. Their numbers depend on which thread met them first.
@@ -116,6 +118,7 @@ Reduction::Reduction(Profiles& profiles, ReportOptions options)
   const bool latencies = weighted && options_.percentiles;
   tally_ = count({latencies, options_.top != 0}, {});
   total_events();
+  link_events();
   rank();
   if (latencies && !tally_->has_latencies()) recount_latencies();
 }
@@ -157,7 +160,7 @@ std::unique_ptr<Tally> Reduction::count(const Tally::Settings& settings, const s
 void Reduction::total_events() {
   std::vector<Totals> totals(profiles().events().size());
   for (RowId row = 0; row < tally_->size(); ++row) {
-    totals[tally_->row(row).key[0] & low_bits(event_bits)] += totals_of(tally_->row(row));
+    totals[event_of(tally_->row(row))] += totals_of(tally_->row(row));
   }
   for (ReducedEvent& event : events_) event.totals = totals[event.index];
 }
@@ -168,20 +171,52 @@ RowKey Reduction::key_of(RowId row, const ReducedEvent& event) const {
   return key;
 }
 
-std::optional<Reduction::RowId> Reduction::part_of(RowId row, const ReducedEvent& event) const {
-  if ((tally_->row(row).key[0] & low_bits(event_bits)) == event.index) return row;
-  return event.totals.samples != 0 ? tally_->find(key_of(row, event)) : std::nullopt;
+void Reduction::link_events() {
+  constexpr RowId batch = 512;
+  std::vector<const ReducedEvent*> active;
+  for (const ReducedEvent& event : events_) {
+    if (event.totals.samples != 0) active.push_back(&event);
+  }
+  if (active.size() < 2) return;
+  next_part_.assign(tally_->size(), Tally::no_row);
+  follows_.assign(tally_->size(), false);
+  std::vector<RowId> open;
+  std::vector<RowKey> keys;
+  for (RowId first = 0; first < tally_->size(); first += batch) {
+    open.resize(std::min(batch, tally_->size() - first));
+    std::iota(open.begin(), open.end(), first);
+    for (const ReducedEvent* event : active) {
+      std::erase_if(open, [&](RowId row) { return follows_[row] || event_of(tally_->row(row)) == event->index; });
+      keys.clear();
+      for (const RowId row : open) keys.push_back(key_of(row, *event));
+      const auto leaders = tally_->find_all(keys);
+      for (std::size_t i = 0; i < open.size(); ++i) {
+        if (leaders[i] == Tally::no_row) continue;
+        follows_[open[i]] = true;
+        next_part_[open[i]] = std::exchange(next_part_[leaders[i]], open[i]);
+      }
+    }
+  }
 }
 
-// The tally has a row for each event. That of the first event with samples stands for them all.
-bool Reduction::leads(RowId row) const {
-  for (const ReducedEvent& event : events_) {
-    if (const auto part = part_of(row, event)) return *part == row;
+std::optional<Reduction::RowId> Reduction::part_of(RowId row, const ReducedEvent& event) const {
+  for (; row != Tally::no_row; row = next_part_.empty() ? Tally::no_row : next_part_[row]) {
+    if (event_of(tally_->row(row)) == event.index) return row;
   }
-  return false;
+  return std::nullopt;
+}
+
+void Reduction::prefetch(std::span<const RowId> rows) const {
+  tally_->prefetch(rows);
+  if (next_part_.empty()) return;
+  std::vector<RowId> seconds;
+  for (const RowId row : rows) seconds.push_back(next_part_[row]);
+  std::erase(seconds, Tally::no_row);
+  tally_->prefetch(seconds);
 }
 
 double Reduction::score(RowId row, std::size_t order) const {
+  if (order == by_key) return 0;
   if (order == by_share) {
     const auto add = [&](double sum, const ReducedEvent& event) { return sum + event.share(totals(row, event)); };
     return std::accumulate(events_.begin(), events_.end(), 0.0, add);
@@ -192,7 +227,7 @@ double Reduction::score(RowId row, std::size_t order) const {
   }
   if (order == by_mean) return static_cast<double>(sum.weight) / std::max(static_cast<double>(sum.samples), 1.0);
   return static_cast<double>(
-      std::array<std::uint64_t, by_key + 1>{0, sum.samples, sum.period, sum.weight, 0, sum.hitm}[order]);
+      std::array<std::uint64_t, by_key>{0, sum.samples, sum.period, sum.weight, 0, sum.hitm}[order]);
 }
 
 void Reduction::rank() {
@@ -209,6 +244,8 @@ void Reduction::rank() {
   std::vector<Entry> entries;
   entries.reserve(tally_->size());
   for (RowId row = 0; row < tally_->size(); ++row) {
+    const RowId ahead = next_part_.empty() ? Tally::no_row : next_part_[std::min(row + 16, tally_->size() - 1)];
+    if (ahead != Tally::no_row && order != by_key) __builtin_prefetch(&tally_->row(ahead));
     if (leads(row)) entries.push_back({score(row, order), keys_.empty() ? 0 : ordinal(row, 0), row});
   }
   const auto before = [&](const Entry& a, const Entry& b) {

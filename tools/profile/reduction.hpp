@@ -64,7 +64,7 @@ class Reduction {
   [[nodiscard]] std::vector<RowId> contended(std::size_t most) const;
 
   /// Speeds up what is asked next about these rows.
-  void prefetch(std::span<const RowId> rows) const { tally_->prefetch(rows); }
+  void prefetch(std::span<const RowId> rows) const;
   [[nodiscard]] std::uint64_t value(RowId row, std::size_t key) const;
   [[nodiscard]] Label label(RowId row, std::size_t key);
   [[nodiscard]] Totals totals(RowId row, const ReducedEvent& event) const;
@@ -83,11 +83,12 @@ class Reduction {
   void place_keys();
   [[nodiscard]] std::unique_ptr<Tally> count(const Tally::Settings& settings, const std::vector<RowKey>& first_rows);
   void total_events();
+  void link_events();
   void rank();
   void recount_latencies();
   [[nodiscard]] RowKey key_of(RowId row, const ReducedEvent& event) const;
   [[nodiscard]] std::optional<RowId> part_of(RowId row, const ReducedEvent& event) const;
-  [[nodiscard]] bool leads(RowId row) const;
+  [[nodiscard]] bool leads(RowId row) const { return follows_.empty() || !follows_[row]; }
   [[nodiscard]] double score(RowId row, std::size_t order) const;
 
   ReportOptions options_;
@@ -98,6 +99,9 @@ class Reduction {
   std::vector<ReducedEvent> events_;
   std::unique_ptr<Tally> tally_;
   std::unique_ptr<Tally> recount_;
+  // The tally has a row for each key and event. That of the first event leads a chain of the others.
+  std::vector<RowId> next_part_;
+  std::vector<bool> follows_;
   std::vector<RowId> ranked_;
   std::size_t distinct_rows_ = 0;
 };

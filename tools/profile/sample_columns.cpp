@@ -15,9 +15,9 @@ namespace {
 std::vector<std::size_t> chunk_starts(const PerfFile& file) {
   std::vector<std::size_t> starts{0};
   PerfFile::Reader reader(file);
+  const bool one_each = file.divisible() && !file.truncated();
   for (std::size_t chunk = 0; chunk < file.chunks().size(); ++chunk) {
-    starts.push_back(starts.back() +
-                     (file.divisible() ? file.chunks()[chunk].sample_records : reader.read(chunk).size()));
+    starts.push_back(starts.back() + (one_each ? file.chunks()[chunk].sample_records : reader.read(chunk).size()));
   }
   return starts;
 }

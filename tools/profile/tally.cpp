@@ -12,11 +12,12 @@ namespace {
 
 constexpr std::size_t first_slots = 4096;
 
+constexpr std::size_t sparse_slots = 1 << 20;
 constexpr std::size_t lookahead = 24;
 // Past these, it is cheaper to read the files again for the few rows that are shown.
 constexpr std::size_t most_latency_bytes = 24 << 20;
 constexpr std::size_t most_latency_rows = 1 << 16;
-constexpr std::uint32_t no_row = UINT32_MAX;
+
 constexpr std::size_t map_node_bytes = 64;
 constexpr std::uint32_t masked_threads = 64;
 
@@ -52,7 +53,8 @@ std::uint32_t Tally::find_or_add(const RowKey& key, std::uint32_t hash) {
   const std::uint32_t index = rows_.grow();
   rows_[index].key = key;
   slot = {hash, index + 1};
-  if (rows_.size() > slots_.size() / 4) resize(slots_.size() * 2);
+  // Few collisions make a small table fast; a large one must be thrifty.
+  if (rows_.size() > slots_.size() / (slots_.size() < sparse_slots ? 4 : 2)) resize(slots_.size() * 2);
   return index;
 }
 
@@ -74,7 +76,7 @@ std::optional<std::uint32_t> Tally::find(const RowKey& key) const {
 }
 
 // Each step is a loop of its own over many samples, so that their cache misses overlap.
-void Tally::look_up(std::span<const RowKey> keys) {
+void Tally::look_up(std::span<const RowKey> keys, bool closed) {
   hashes_.resize(keys.size());
   indexes_.resize(keys.size());
   const std::size_t mask = slots_.size() - 1;
@@ -85,9 +87,14 @@ void Tally::look_up(std::span<const RowKey> keys) {
       __builtin_prefetch(&rows_[indexes_[i + lookahead]]);
       __builtin_prefetch(&rows_[indexes_[i + lookahead]].listed);
     }
-    if (indexes_[i] == no_row ? settings_.closed : same_key(rows_[indexes_[i]].key, keys[i])) continue;
-    indexes_[i] = settings_.closed ? slot_of(keys[i], hashes_[i]).row_after - 1 : find_or_add(keys[i], hashes_[i]);
+    if (indexes_[i] == no_row ? closed : same_key(rows_[indexes_[i]].key, keys[i])) continue;
+    indexes_[i] = closed ? slot_of(keys[i], hashes_[i]).row_after - 1 : find_or_add(keys[i], hashes_[i]);
   }
+}
+
+std::span<const std::uint32_t> Tally::find_all(std::span<const RowKey> keys) {
+  look_up(keys, true);
+  return indexes_;
 }
 
 void Tally::add_latencies(std::span<const Sample> samples) {
@@ -117,7 +124,7 @@ void Tally::add_latencies(std::span<const Sample> samples) {
 }
 
 void Tally::add(std::span<const RowKey> keys, std::span<const Sample> samples, std::span<const std::uint32_t> threads) {
-  look_up(keys);
+  look_up(keys, settings_.closed);
   for (std::size_t i = 0; i < samples.size(); ++i) {
     if (indexes_[i] == no_row) continue;
     const Sample& sample = samples[i];
@@ -215,7 +222,7 @@ void Tally::absorb(const Tally& other) {
       keys.clear();
       for (std::uint32_t next = theirs; next < std::min(theirs + batch, other.size()); ++next)
         keys.push_back(other.rows_[next].key);
-      look_up(keys);
+      look_up(keys, false);
       ours.insert(ours.end(), indexes_.begin(), indexes_.end());
       std::vector<std::uint32_t> next_rows(keys.size());
       std::iota(next_rows.begin(), next_rows.end(), theirs);

@@ -18,6 +18,8 @@ using RowKey = std::array<std::uint64_t, 4>;
 /// One thread's sums by key. Its memory follows the rows, not the samples.
 class alignas(64) Tally {
  public:
+  static constexpr std::uint32_t no_row = UINT32_MAX;
+
   struct Row {
     RowKey key;
     std::uint64_t samples, period, weight;
@@ -45,6 +47,8 @@ class alignas(64) Tally {
   [[nodiscard]] std::uint32_t size() const { return rows_.size(); }
   [[nodiscard]] const Row& row(std::uint32_t index) const { return rows_[index]; }
   [[nodiscard]] std::optional<std::uint32_t> find(const RowKey& key) const;
+  /// The row of each key, or `no_row`; valid until the next call.
+  [[nodiscard]] std::span<const std::uint32_t> find_all(std::span<const RowKey> keys);
   /// Brings some rows and their latencies into the cache.
   void prefetch(std::span<const std::uint32_t> indexes) const;
   [[nodiscard]] bool has_latencies() const { return settings_.latencies; }
@@ -74,7 +78,7 @@ class alignas(64) Tally {
   [[nodiscard]] Slot& slot_of(const RowKey& key, std::uint32_t hash) const;
   std::uint32_t find_or_add(const RowKey& key, std::uint32_t hash);
   void resize(std::size_t slots);
-  void look_up(std::span<const RowKey> keys);
+  void look_up(std::span<const RowKey> keys, bool closed);
   void add_latencies(std::span<const Sample> samples);
 
   void add_latency(std::uint32_t index, std::uint64_t latency, std::uint64_t count);
