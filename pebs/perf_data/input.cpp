@@ -7,8 +7,8 @@
 
 #include <memory>
 
+#include "pmukit/eventdb/shared_library.hpp"
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/pebs/shared_library.hpp"
 
 namespace pmukit::perf_data {
 namespace {
@@ -19,7 +19,7 @@ constexpr std::uint64_t max_expansion = 2000;
 constexpr std::uint64_t free_expansion_bytes = 16 << 20;
 
 struct Zstd {
-  SharedLibrary library{"libzstd.so.1", "a compressed profile"};
+  SharedLibrary library{"libzstd.so.1"};
   PMUKIT_IMPORT(ZSTD_createDStream);
   PMUKIT_IMPORT(ZSTD_freeDStream);
   PMUKIT_IMPORT(ZSTD_decompressStream);

@@ -126,16 +126,17 @@ Label Vocabulary::line_label(Binary& binary, std::uint64_t address, bool outermo
 
 Label Vocabulary::loop_label(Binary& binary, std::uint64_t address) {
   const std::string name = function_name(binary, address);
-  if (const Symbol* function = binary.function(address)) {
-    const std::uint64_t start = binary.start_of(*function);
-    for (const CodeLoop& loop : binary.loops(*function)) {
-      if (address - start < loop.begin || address - start >= loop.end) continue;
-      // The closing branch has the line of the `for` or `while`.
-      const SourceLine source = binary.line(start + loop.end - 1);
-      const std::string where = source.file.empty() ? "" : " " + source.text();
-      return {fmt::format("{}+{:#x}..{:#x}{}", name, loop.begin, loop.end, where), binary.name(), name,
-              std::string(source.file), source.line};
-    }
+  const Symbol* function = binary.function(address);
+  const std::vector<CodeLoop>* loops = function != nullptr ? binary.loops(*function) : nullptr;
+  if (loops == nullptr) return {name + " (loops unknown)", binary.name(), name};
+  const std::uint64_t start = binary.start_of(*function);
+  for (const CodeLoop& loop : *loops) {
+    if (address - start < loop.begin || address - start >= loop.end) continue;
+    // The closing branch has the line of the `for` or `while`.
+    const SourceLine source = binary.line(start + loop.end - 1);
+    const std::string where = source.file.empty() ? "" : " " + source.text();
+    return {fmt::format("{}+{:#x}..{:#x}{}", name, loop.begin, loop.end, where), binary.name(), name,
+            std::string(source.file), source.line};
   }
   return {name + " (outside loops)", binary.name(), name};
 }

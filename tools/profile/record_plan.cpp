@@ -66,8 +66,12 @@ class RecordPlanner {
   RecordPlanner(Host& host, const RecordRequest& request, const Placement& placement, bool at_exec)
       : host_(host), request_(request), per_task_(placement.is_process()), at_exec_(at_exec) {
     cpus_ = !per_task_ ? placement.counted : request.pids.empty() ? placement.pinned : std::vector<CpuId>();
-    if (cpus_.empty())
-      cpus_ = parse_kernel_list(host.machine().read_file("/sys/devices/system/cpu/online").value_or(""));
+    const std::vector<CpuId> online =
+        parse_kernel_list(host.machine().read_file("/sys/devices/system/cpu/online").value_or(""));
+    if (cpus_.empty()) cpus_ = online;
+    // A process that visits a watched CPU may have mapped its code on any other. But isolation takes those away.
+    const bool has_visitors = !per_task_ && !placement.isolation.modes.any() && !online.empty();
+    tracked_cpus_ = has_visitors ? online : cpus_;
     if (cpus_.empty()) refuse("cannot tell which CPUs are online: /sys/devices/system/cpu/online cannot be read");
     const auto limit = to_number(host.machine().read_file("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""));
     frequency_ = std::min(request.frequency.value_or(usual_frequency), limit.value_or(UINT64_MAX));
@@ -239,13 +243,14 @@ class RecordPlanner {
 
   // One event on every CPU tells of mappings, threads and names.
   void add_tracking() {
-    const auto is_everywhere = [&](const SampledEvent& event) { return event.cpus == cpus_ && !event.leader; };
+    const auto is_everywhere = [&](const SampledEvent& event) { return event.cpus == tracked_cpus_ && !event.leader; };
     const bool data = std::any_of(plan_.events.begin(), plan_.events.end(),
                                   [](const auto& e) { return e.profile.has(PERF_SAMPLE_ADDR); });
     const auto found = std::find_if(plan_.events.begin(), plan_.events.end(), is_everywhere);
-    SampledEvent& tracker = found != plan_.events.end()
-                                ? *found
-                                : add({0, "dummy", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, 0, 0, true, false}, cpus_);
+    SampledEvent& tracker =
+        found != plan_.events.end()
+            ? *found
+            : add({0, "dummy", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, 0, 0, true, false}, tracked_cpus_);
     perf_event_attr& attr = tracker.profile.attr;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.build_id = 1;
     attr.mmap_data = data;
@@ -256,6 +261,7 @@ class RecordPlanner {
   bool per_task_;
   bool at_exec_;
   std::vector<CpuId> cpus_;
+  std::vector<CpuId> tracked_cpus_;
   std::uint64_t frequency_ = 0;
   std::set<const Remedy*> remedied_;
   RecordPlan plan_;

@@ -165,15 +165,11 @@ Inlining Binary::inlining(std::uint64_t address) {
   return debug_info() != nullptr ? debug_info_->inlining(address) : Inlining{};
 }
 
-const std::vector<CodeLoop>& Binary::loops(const Symbol& function) {
+const std::vector<CodeLoop>* Binary::loops(const Symbol& function) {
+  if (file() == nullptr || file_->x86_bits() == 0) return nullptr;
   const auto [entry, added] = loops_.try_emplace(&function);
-  if (!added) return entry->second;
-  if (file() != nullptr && file_->x86_bits() != 0) {
-    entry->second = find_loops(file_->bytes_at(function.address, function.size), file_->x86_bits());
-  } else if (loops_.size() == 1) {
-    owner_.troubles_[Binaries::Trouble::no_loops].push_back(name_);
-  }
-  return entry->second;
+  if (added) entry->second = find_loops(file_->bytes_at(function.address, function.size), file_->x86_bits());
+  return &entry->second;
 }
 
 Binaries::Binaries(std::vector<std::string> folders) : folders_(std::move(folders)), kernel_(running_kernel()) {
@@ -203,7 +199,7 @@ std::vector<std::string> Binaries::notes() const {
       "not found on this machine, so it has no symbols. Give its folder with --binaries",
       "the profile has no build ID to check it against; if it was rebuilt since, its names are wrong",
       "no debug information, so no source lines. Build with -g, or install the debug package",
-      "its x86 code is not at hand, so no loops are found in it",
+
       "recorded under another kernel or boot, so it has no symbols",
       "the kernel hides its addresses (kernel.kptr_restrict), so it has no symbols. Record and report as root"};
   std::vector<std::string> notes;

@@ -47,7 +47,8 @@ class Binary {
   [[nodiscard]] const Symbol* object(std::uint64_t address);
   [[nodiscard]] SourceLine line(std::uint64_t address);
   [[nodiscard]] Inlining inlining(std::uint64_t address);
-  [[nodiscard]] const std::vector<CodeLoop>& loops(const Symbol& function);
+  /// Null if its code is not at hand.
+  [[nodiscard]] const std::vector<CodeLoop>* loops(const Symbol& function);
   /// The start of a function that function() gave, among the addresses that it takes.
   [[nodiscard]] std::uint64_t start_of(const Symbol& function) const { return function.address - shift_; }
 
@@ -96,7 +97,7 @@ class Binaries {
 
  private:
   friend class Binary;
-  enum class Trouble { changed, missing, unverified, no_lines, no_loops, other_kernel, hidden_kernel };
+  enum class Trouble { changed, missing, unverified, no_lines, other_kernel, hidden_kernel };
 
   std::vector<std::string> folders_;
   RunningKernel kernel_;

@@ -7,15 +7,15 @@
 #include <optional>
 #include <vector>
 
+#include "pmukit/eventdb/shared_library.hpp"
 #include "pmukit/pebs/build_id.hpp"
-#include "pmukit/pebs/shared_library.hpp"
 
 namespace pmukit {
 namespace dwarf {
 
 // Only the plain DWARF calls: libdwfl would also ask debuginfod servers for files.
 struct LibDw {
-  SharedLibrary library{"libdw.so.1", "reading source lines"};
+  SharedLibrary library{"libdw.so.1"};
   PMUKIT_IMPORT(dwarf_begin);
   PMUKIT_IMPORT(dwarf_end);
   PMUKIT_IMPORT(dwarf_get_units);

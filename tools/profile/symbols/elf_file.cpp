@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <map>
 
+#include "pmukit/eventdb/shared_library.hpp"
 #include "pmukit/pebs/build_id.hpp"
 #include "pmukit/pebs/perf_data/format.hpp"
-#include "pmukit/pebs/shared_library.hpp"
 
 namespace pmukit {
 namespace {
 
 struct LibElf {
-  SharedLibrary library{"libelf.so.1", "reading symbols"};
+  SharedLibrary library{"libelf.so.1"};
   PMUKIT_IMPORT(elf_version);
   PMUKIT_IMPORT(elf_begin);
   PMUKIT_IMPORT(elf_memory);

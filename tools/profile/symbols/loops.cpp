@@ -6,13 +6,13 @@
 #include <map>
 #include <optional>
 
-#include "pmukit/pebs/shared_library.hpp"
+#include "pmukit/eventdb/shared_library.hpp"
 
 namespace pmukit {
 namespace {
 
 struct Zydis {
-  SharedLibrary library{PMUKIT_ZYDIS_SONAME, "finding loops"};
+  SharedLibrary library{PMUKIT_ZYDIS_SONAME};
   PMUKIT_IMPORT(ZydisDecoderInit);
   PMUKIT_IMPORT(ZydisDecoderDecodeInstruction);
 };
