@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <memory>
@@ -119,7 +118,6 @@ struct ThreadState {
   bool forked = false;
 };
 constinit thread_local ThreadState this_thread_state;
-constinit std::atomic<bool> known_to_be_off = false;
 
 pthread_key_t marker_key();
 
@@ -147,8 +145,10 @@ int mark_or_throw(const char* name, bool begins) {
   ThreadState& state = this_thread_state;
   if (!std::exchange(state.tried, true)) {
     const char* address = getenv(socket_variable);
-    known_to_be_off = address == nullptr;
-    if (address == nullptr) return 0;
+    if (address == nullptr) {
+      __atomic_store_n(&pmukit_regions_off, 1, __ATOMIC_RELAXED);
+      return 0;
+    }
     state.marker = Marker::connect(address).release();
     pthread_setspecific(marker_key(), state.marker);
   }
@@ -159,7 +159,8 @@ int mark_or_throw(const char* name, bool begins) {
   return -1;
 }
 
-[[gnu::noinline]] int mark(const char* name, bool begins) noexcept {
+int mark(const char* name, bool begins) noexcept {
+  if (__atomic_load_n(&pmukit_regions_off, __ATOMIC_RELAXED) != 0) return 0;
   const int saved = errno;
   int status = -1;
   try {
@@ -174,10 +175,8 @@ int mark_or_throw(const char* name, bool begins) {
 }  // namespace
 }  // namespace pmukit::regions
 
-int pmukit_region_begin(const char* name) {
-  return pmukit::regions::known_to_be_off.load(std::memory_order_relaxed) ? 0 : pmukit::regions::mark(name, true);
-}
+int pmukit_regions_off = 0;
 
-int pmukit_region_end(const char* name) {
-  return pmukit::regions::known_to_be_off.load(std::memory_order_relaxed) ? 0 : pmukit::regions::mark(name, false);
-}
+// The parentheses keep the header's macros out.
+int(pmukit_region_begin)(const char* name) { return pmukit::regions::mark(name, true); }
+int(pmukit_region_end)(const char* name) { return pmukit::regions::mark(name, false); }
