@@ -7,7 +7,7 @@ if(CPACK_GENERATOR STREQUAL DEB)
   endforeach()
   execute_process(COMMAND dpkg-query --search ${patterns} OUTPUT_VARIABLE owners COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX REPLACE ":[^\n]*\n" ";" packages "${owners}")
-  list(REMOVE_ITEM packages "")
+  string(APPEND packages libfmt-dev)  # Our headers include fmt's.
   list(REMOVE_DUPLICATES packages)
   list(JOIN packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 endif()
