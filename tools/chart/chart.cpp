@@ -26,7 +26,7 @@ Chart start_chart(std::string title, std::string_view subtitle, bool simulated, 
   constexpr std::size_t longest_title = 90;
   constexpr std::size_t longest_subtitle = 135;
   Chart chart{.title = std::move(title), .height = height};
-  chart.add("set encoding utf8; set pointintervalbox 0");
+  chart.add("set encoding utf8; set pointintervalbox 0.01");
   chart.add("set border 3 lc rgb '#666666'; set tics nomirror out scale 0.6 textcolor rgb '#222222'");
   chart.add("set grid ytics lt 1 lw 0.6 lc rgb '#dddddd' back");
   add_text(chart, 16, 18, short_name(chart.title, longest_title), "left font ',15'");

@@ -159,18 +159,24 @@ void add_charts(HtmlPage& page, Profiles& profiles, const ReportOptions& options
   }
 }
 
-/// What was asked for, then the keys that say most about such samples.
-std::vector<std::string> table_keys(const Profiles& profiles, const ReportOptions& options) {
-  std::vector<std::string> keys{lower(join(options.by, ","))};
+/// What was asked for, then the keys that say most about such samples, each with the events that have it.
+std::vector<ReportOptions> table_options(const Profiles& profiles, ReportOptions asked) {
+  asked.top = std::min(asked.top != 0 ? asked.top : most_page_rows, most_page_rows);
+  std::vector<ReportOptions> all{asked};
   const auto offer = [&](const char* key, std::uint64_t field) {
-    const auto has = [&](const Profiles::Event& event) { return event.recorded->has(field); };
-    if (key != keys[0] && std::any_of(profiles.events().begin(), profiles.events().end(), has)) keys.emplace_back(key);
+    ReportOptions options = asked;
+    options.by = {key};
+    options.choice.events.clear();
+    for (const std::size_t index : asked.choice.chosen_events(profiles)) {
+      if (profiles.events()[index].recorded->has(field)) options.choice.events.push_back(profiles.events()[index].name);
+    }
+    if (options.by != asked.by && !options.choice.events.empty()) all.push_back(std::move(options));
   };
   offer("function", PERF_SAMPLE_IP);
   offer("source", PERF_SAMPLE_DATA_SRC);
   offer("symbol", PERF_SAMPLE_ADDR);
   offer("cacheline", PERF_SAMPLE_DATA_SRC);
-  return keys;
+  return all;
 }
 
 }  // namespace
@@ -179,20 +185,20 @@ std::string html_report(Profiles& profiles, const ReportOptions& report_options,
   std::string events;
   std::string tables;
   bool has_samples = false;
-  for (const std::string& keys : table_keys(profiles, report_options)) {
-    ReportOptions options = report_options;
-    options.by = {keys};
-    options.top = std::min(options.top != 0 ? options.top : most_page_rows, most_page_rows);
+  std::string last_events;
+  for (const ReportOptions& options : table_options(profiles, report_options)) {
     Reduction reduction(profiles, options);
     const Result result = report(reduction, RowLayout::side_by_side);
-    has_samples = !reduction.rows().empty();
-    events = html_table(result.table("events"));
-    tables += "<h3>By " + html_text(keys) + "</h3>\n";
+    has_samples = has_samples || !reduction.rows().empty();
+    const std::string own_events = html_table(result.table("events"));
+    if (events.empty()) events = own_events;
+    tables += "<h3>By " + html_text(join(options.by, ",")) + "</h3>\n";
+    if (std::exchange(last_events, own_events) != own_events) tables += own_events;
     for (const Table& table : result.tables) tables += table.key != "events" ? html_table(table) : "";
   }
   HtmlPage body;
   if (has_samples) add_charts(body, profiles, report_options, normalize);
-  body.add(has_samples ? "<h2 id=\"tables\">Tables</h2>\n" + events + tables : "<p>There are no samples.</p>\n");
+  body.add(has_samples ? "<h2 id=\"tables\">Tables</h2>\n" + tables : "<p>There are no samples.</p>\n");
   std::string notes;
   for (const std::string& note : profiles.notes()) notes += "<li>" + html_text(note) + "</li>";
   if (report_options.choice.narrows_samples())

@@ -76,6 +76,7 @@ Chart histogram(const Reduction& reduction, const ReducedEvent& event) {
   chart.add(
       "set xlabel 'latency (core cycles)'; set ylabel 'share of the samples (% per quarter octave)'; set format '%g'");
   std::vector<std::string> plots;
+  plots.reserve(levels.size());
   for (const auto& [level, share] : levels) {
     plots.push_back(
         fmt::format("$data using 1:(${1} > ${0} ? ${1} : NaN):1:2:{0}:{1} with boxxyerror fs solid border rgb "

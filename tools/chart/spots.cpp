@@ -80,7 +80,7 @@ std::string Spots::name(std::size_t spot) const {
   if (places.empty()) return names[spot];
   const CodePlace place = places[spot];
   Binary& binary = binary_at(*this, place);
-  const std::string where = fmt::format("{} {:#x}", binary.name(), address(spot));
+  std::string where = fmt::format("{} {:#x}", binary.name(), address(spot));
   const Symbol* function = function_at(*this, place);
   if (function == nullptr) return where;
   const auto offset = static_cast<std::int64_t>(place.address() - binary.start_of(*function));

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t most_stretches = 800;
 constexpr std::size_t most_panels = 24;
+constexpr std::size_t most_colours = 6;  // Black is the total's.
 constexpr double panel_pixels = 190;
 constexpr double heading_pixels = 50;
 
@@ -53,62 +54,87 @@ void Timeline::add(const Result& part) {
   simulated_ = part.simulated;
   if (!part.heading.empty()) heading_ = part.heading[0];
   const double start = time_;
-  const Table& table = part.table("intervals");
+  // Metrics first, since they say more than the events behind them.
+  for (const std::string_view key : {"interval_metrics", "intervals"}) {
+    for (const Table& table : part.tables) {
+      if (table.key == key) add_rows(table, start, key == "intervals");
+    }
+  }
+}
+
+// Intervals differ in length, the last above all, so counts become rates.
+void Timeline::add_rows(const Table& table, double start, bool counts) {
   for (const auto& row : table.rows) {
     const auto cell = [&](const char* name) -> const Value& { return row[table.column(name)]; };
     time_ = cell("time").number().value_or(start);
     if (time_ <= start) continue;
-    // Intervals differ in length, the last above all, so counts become rates.
-    const std::string unit = cell("unit").text();
-    const double value = cell("value").number().value_or(NAN);
-    line_of(cell("event").text(), (unit.empty() ? "events" : unit) + "/s", cell("scope").text())
-        .add(start, time_, value / (time_ - start));
+    std::string unit = cell("unit").text();
+    unit = counts ? (unit.empty() ? "events" : unit) + "/s" : unit.empty() ? "ratio" : unit;
+    const double value = cell("value").number().value_or(NAN) / (counts ? time_ - start : 1);
+    line_of(cell(counts ? "event" : "name").text(), unit, cell("scope").text()).add(start, time_, value);
   }
 }
 
-void Timeline::draw_panel(Chart& chart, const Panel& panel, ChartFrame frame) const {
-  // A total would flatten its parts, so it has the right-hand axis; it is left out if it has only one.
-  std::vector<const Line*> parts;
-  const Line* total = nullptr;
-  for (const Line& line : panel.lines)
-    (line.scope == "total" && panel.lines.size() > 1 ? total : parts.emplace_back()) = &line;
-  if (parts.size() > 1 && total != nullptr) parts.push_back(total);
-  const bool has_total = parts.back() == total;
+bool Timeline::Line::measured() const {
+  return std::any_of(stretches.begin(), stretches.end(),
+                     [](const Stretch& stretch) { return !std::isnan(stretch.most); });
+}
+
+ChartAxis Timeline::Line::range(ChartAxis range) const {
+  constexpr double headroom = 1.08;
+  for (const Stretch& stretch : stretches) {
+    range = {std::fmin(range.low, stretch.least * headroom), std::fmax(range.high, stretch.most * headroom)};
+  }
+  return range;
+}
+
+std::vector<std::string> Timeline::add_lines(Chart& chart, const std::vector<const Line*>& lines, bool total_apart) {
   std::vector<std::string> families, plots;
-  double total_high = 0;
-  frame.y = {0, 0};
-  for (const Line* line : parts) {
+  for (const Line* line : lines) {
     chart.add("$line{} << END", plots.size());
     for (const Stretch& stretch : line->stretches) {
       chart.add("{:.7g} {:.6g}\n{:.7g} {:.6g}", stretch.start, stretch.least, stretch.end, stretch.most);
-      double& high = line == total ? total_high : frame.y.high;
-      high = std::fmax(high, stretch.most * 1.08);
-      frame.y.low = std::fmin(frame.y.low, line == total ? 0 : stretch.least * 1.08);
     }
     chart.add("END");
-    const std::string family = line == total                       ? "total (right axis)"
-                               : parts.size() > series_colours - 1 ? family_of(line->scope)
-                                                                   : line->scope;
+    const bool total = line->scope == "total";
+    const std::string family = total && total_apart                        ? "total (right axis)"
+                               : !total && lines.size() > most_colours + 1 ? family_of(line->scope)
+                                                                           : line->scope;
     const bool first = std::count(families.begin(), families.end(), family) == 0;
     if (first) families.push_back(family);
-    const std::string_view colour =
-        line == total ? "#000000"
-                      : series_colour(std::find(families.begin(), families.end(), family) - families.begin());
+    const std::size_t colour = (std::find(families.begin(), families.end(), family) - families.begin()) % most_colours;
     plots.push_back(fmt::format("$line{} {}with lines lw 1.5 {}lc rgb '{}' title {}", plots.size(),
-                                line == total ? "axes x1y2 " : "", line == total ? "dt 2 " : "", colour,
-                                gnuplot_string(first ? family : "")));
+                                total && total_apart ? "axes x1y2 " : "", total ? "dt 2 " : "",
+                                total ? "#000000" : series_colour(colour), gnuplot_string(first ? family : "")));
   }
+  return plots;
+}
+
+void Timeline::draw_panel(Chart& chart, const Panel& panel, ChartFrame frame) {
+  std::vector<const Line*> lines;
+  const Line* total = nullptr;
+  for (const Line& line : panel.lines) {
+    if (line.measured()) (line.scope == "total" ? total : lines.emplace_back()) = &line;
+  }
+  frame.y = {0, 0};
+  for (const Line* line : lines) frame.y = line->range(frame.y);
+  // A total of one part says nothing new. One of many would flatten them, so it gets the right-hand axis.
+  const bool with_total = total != nullptr && lines.size() != 1;
+  const ChartAxis whole = with_total ? total->range(frame.y) : frame.y;
+  const bool total_apart = !lines.empty() && whole.high > 2.5 * frame.y.high;
+  if (with_total) lines.push_back(total);
+  frame.y = total_apart ? ChartAxis{frame.y.low, frame.y.high * 1.3} : whole;
   if (frame.y.high <= frame.y.low) frame.y.high = 1;
+  const std::vector<std::string> plots = add_lines(chart, lines, total_apart);
   frame.apply(chart);
-  const auto tics = [&](const char* axis, double low, double high) {
-    chart.add("set {0}tics {1:.6g}; set format {0} '{2}'", axis, round_step(high - low, 4),
-              high >= 10'000 ? "%.1s %c" : "%g");
+  const auto tics = [&](const char* axis, ChartAxis range) {
+    chart.add("set {0}tics {1:.6g} nomirror out textcolor rgb '#222222'; set format {0} '{2}'", axis,
+              round_step(range.high - range.low, 5), range.high >= 1e6 ? "%.1s %c" : "%g");
   };
-  tics("y", frame.y.low, frame.y.high);
-  chart.add("unset y2tics; set border {}", has_total ? 11 : 3);
-  // Higher than its values, so that the total lies above its parts instead of among them.
-  if (has_total) tics("y2", 0, total_high = std::max(total_high, 1e-9));
-  if (has_total) chart.add("set y2range [0:{:.6g}]; set yrange [:{:.6g}]", total_high, frame.y.high * 1.3);
+  tics("y", frame.y);
+  chart.add("unset y2tics; set y2range [{:.6g}:{:.6g}]; set border {}", whole.low, std::max(whole.high, frame.y.high),
+            total_apart ? 11 : 3);
+  if (total_apart) tics("y2", whole);
   add_text(chart, frame.left, frame.top - 12, short_name(panel.name, 100), "left font ',13'");
   chart.add("set key at screen {:.4f},{:.4f} left top vertical Left reverse samplen 1.5 noenhanced",
             (frame.right + 66) / chart.width, 1 - frame.top / chart.height);
@@ -119,10 +145,8 @@ void Timeline::draw_panel(Chart& chart, const Panel& panel, ChartFrame frame) co
 Chart Timeline::chart() const {
   std::vector<const Panel*> shown;
   for (const Panel& panel : panels_) {
-    const bool measured = std::any_of(panel.lines.begin(), panel.lines.end(), [](const Line& line) {
-      return std::any_of(line.stretches.begin(), line.stretches.end(),
-                         [](const Stretch& s) { return !std::isnan(s.most); });
-    });
+    const bool measured =
+        std::any_of(panel.lines.begin(), panel.lines.end(), [](const Line& line) { return line.measured(); });
     if (measured && shown.size() < most_panels) shown.push_back(&panel);
   }
   if (shown.empty()) throw Error(Fault::invalid, "no interval has a value, so nothing is drawn");

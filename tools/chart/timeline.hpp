@@ -30,6 +30,9 @@ class Timeline {
     std::size_t per_stretch = 1;
 
     void add(double start, double end, double value);
+    [[nodiscard]] bool measured() const;
+    /// `range`, widened to hold it.
+    [[nodiscard]] ChartAxis range(ChartAxis range) const;
   };
   struct Panel {
     std::string name;
@@ -38,7 +41,10 @@ class Timeline {
   };
 
   [[nodiscard]] Line& line_of(const std::string& name, const std::string& unit, const std::string& scope);
-  void draw_panel(Chart& chart, const Panel& panel, ChartFrame frame) const;
+  void add_rows(const Table& table, double start, bool counts);
+  [[nodiscard]] static std::vector<std::string> add_lines(Chart& chart, const std::vector<const Line*>& lines,
+                                                          bool total_apart);
+  static void draw_panel(Chart& chart, const Panel& panel, ChartFrame frame);
 
   std::vector<Panel> panels_;
   std::map<std::pair<std::string, std::string>, std::pair<std::size_t, std::size_t>> places_;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/tools/measure/cluster/rank.hpp"
 
 namespace pmukit::cli {
 
@@ -21,7 +22,7 @@ void expect_inputs_are_kept(const Arguments& arguments, const std::vector<std::s
 }
 
 Plot::Plot(const Arguments& arguments) {
-  if (arguments.has("plot") && !arguments.has("dry-run")) file_.emplace(arguments.text("plot"));
+  if (arguments.has("plot") && !arguments.has("dry-run")) file_.emplace(expand_rank_pattern(arguments.text("plot")));
 }
 
 void Plot::write(const std::function<Chart()>& make) {

@@ -6,6 +6,7 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/measure/cluster/rank.hpp"
 #include "pmukit/tools/profile/record.hpp"
 
 namespace pmukit::cli {
@@ -47,7 +48,7 @@ int run_record(const Arguments& arguments) {
   };
   const RecordRequest request{
       .where = measure_options_from(arguments, output),
-      .output = arguments.text("output", "perf.data"),
+      .output = expand_rank_pattern(arguments.text("output", "perf.data")),
       .events = arguments.all("event"),
       .load_latency = number("load-latency", min_latency_threshold, latency_threshold.max()),
       .stores = arguments.has("stores"),

@@ -63,6 +63,7 @@ SourceLine own_line(Binary& binary, std::uint64_t address) {
 Key Key::parse(std::string_view text) {
   const std::size_t colon = text.find(':');
   std::vector<std::string> names;
+  names.reserve(key_facts.size());
   for (int kind = 0; kind < static_cast<int>(Kind::address_space); ++kind) names.emplace_back(key_facts[kind].name);
   Key key{static_cast<Kind>(parse_choice(trim(text.substr(0, colon)), "the key", names))};
   key.bytes = facts_of(key.kind).bytes;

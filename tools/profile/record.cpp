@@ -25,7 +25,7 @@ ProfileHeader describe_recording(Host& host, const RecordRequest& request, std::
   const Value machine = host.describe();
   ProfileHeader header{
       .hostname = machine["host"].text(), .os_release = simulated ? "simulated" : kernel.release, .arch = kernel.arch};
-  header.cpu_description = (simulated ? "SIMULATED " : "") + model.brand;
+  header.cpu_description = model.brand + (simulated ? ", not hardware (SIMULATED)" : "");
   header.cpu_id = fmt::format("{},{},{},{}", model.vendor, model.family, model.model, model.stepping);
   const auto cpus = [&](const std::string& kind) {
     return parse_kernel_list(host.machine().read_file("/sys/devices/system/cpu/" + kind).value_or("0"));
