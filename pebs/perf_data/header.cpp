@@ -14,10 +14,14 @@ bool ProfileHeader::simulated() const {
 std::optional<std::uint32_t> ProfileHeader::node_of(std::uint64_t physical) const {
   if (physical == 0 || memory_block_bytes == 0) return std::nullopt;  // The kernel gives 0 for "not known".
   const std::uint64_t block = physical / memory_block_bytes;
+  // Which node it is cannot be predicted, so nothing branches on it.
+  std::uint64_t id_after = 0;
   for (const NumaNode& node : nodes) {
-    if (block / 64 < node.blocks.size() && (node.blocks[block / 64] >> block % 64 & 1) != 0) return node.id;
+    if (block / 64 < node.blocks.size())
+      id_after = std::max(id_after, (node.blocks[block / 64] >> block % 64 & 1) * (node.id + 1));
   }
-  return std::nullopt;
+  if (id_after == 0) return std::nullopt;
+  return id_after - 1;
 }
 
 namespace perf_data {

@@ -102,9 +102,9 @@ class Profile:
         body += struct.pack("<IIQQQ", pid, pid, time, 0, 1)
         self.records.append(struct.pack("<IHH", kind, misc, 8 + len(body)) + body)
 
-    def map(self, name, start, length, offset=0, pid=1, time=0, identity=b"", data=False):
+    def map(self, name, start, length, offset=0, pid=1, time=0, identity=b"", data=False, mode=2):
         body = struct.pack("<IIQQQB3x20sII", pid, pid, start, length, offset, len(identity), identity, 5, 2)
-        self.add(10, 2 | bool(identity) << 14 | data << 13, body + padded(name), pid, time)
+        self.add(10, mode | bool(identity) << 14 | data << 13, body + padded(name), pid, time)
 
     def load(self, binary, base, **options):
         """Maps the code of a program or library as the loader would."""
@@ -119,11 +119,11 @@ class Profile:
     def fork(self, child, parent, time):
         self.add(7, 0, struct.pack("<IIIIQ", child, parent, child, parent, time), child, time)
 
-    def sample(self, ip, time=1, pid=1, tid=None, event=0, address=0, cpu=0, period=1, weight=0, source=0):
+    def sample(self, ip, time=1, pid=1, tid=None, event=0, address=0, cpu=0, period=1, weight=0, source=0, mode=2):
         values = ((IDENTIFIER, event + 1), (IP, ip), (TID, pid | (tid or pid) << 32), (TIME, time), (ADDR, address),
                   (CPU, cpu), (PERIOD, period), (WEIGHT, weight), (DATA_SRC, source))
         words = [value for field, value in values if self.fields & field]
-        self.records.append(struct.pack(f"<IHH{len(words)}Q", 9, 2, 8 + 8 * len(words), *words))
+        self.records.append(struct.pack(f"<IHH{len(words)}Q", 9, mode, 8 + 8 * len(words), *words))
 
     def write(self, path):
         count = len(self.events)

@@ -3,7 +3,7 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
-#include <charconv>
+#include <bit>
 #include <condition_variable>
 #include <numeric>
 
@@ -82,6 +82,37 @@ std::string csv_cell(std::string_view before, std::string_view text) {
   return cell;
 }
 
+/// Several times faster than std::to_chars: it makes eight digits at once. It may write up to 18 bytes.
+char* write_hex(char* out, std::uint64_t value) {
+  const int digits = (std::bit_width(value | 1) + 3) / 4;
+  value <<= 64 - 4 * digits;
+  std::array<std::uint64_t, 2> halves{value >> 32, value & UINT32_MAX};
+  for (std::uint64_t& half : halves) {
+    half = (half | half << 16) & 0x0000ffff0000ffff;
+    half = (half | half << 8) & 0x00ff00ff00ff00ff;
+    half = (half | half << 4) & 0x0f0f0f0f0f0f0f0f;
+    const std::uint64_t letters = (half + 0x0606060606060606) >> 4 & 0x0101010101010101;
+    half = __builtin_bswap64(half + 0x3030303030303030 + letters * ('a' - '9' - 1));
+  }
+  std::memcpy(std::copy_n("0x", 2, out), halves.data(), sizeof halves);
+  return out + 2 + digits;
+}
+
+/// The text of recent values. Each value has one place, so a hit takes no search, and memory stays bounded.
+class CellCache {
+ public:
+  template <typename Make>
+  std::string_view get(std::uint64_t value, Make make) {
+    auto& [held, text] = slots_[(value < slots_.size() ? value : WordHash()(value)) % slot_count];
+    if (held != value || text.empty()) std::tie(held, text) = std::pair(value, make());
+    return text;
+  }
+
+ private:
+  static constexpr std::size_t slot_count = 1 << 14;
+  std::vector<std::pair<std::uint64_t, std::string>> slots_{slot_count};
+};
+
 /// One thread's way from samples to lines.
 class alignas(64) SampleFormatter {
  public:
@@ -118,7 +149,7 @@ class alignas(64) SampleFormatter {
     Key key;
     KeyReader reader;
     std::span<const std::uint64_t> values;
-    WordMap<std::string> cells;
+    CellCache cells;
   };
 
   char* room_for(std::size_t bytes) {
@@ -143,7 +174,7 @@ class alignas(64) SampleFormatter {
     };
     const auto address = [&](bool known, std::uint64_t value) {
       *out++ = ',';
-      if (known) out = std::to_chars(std::copy_n("0x", 2, out), out + 18, value, 16).ptr;
+      if (known) out = write_hex(out, value);
     };
     decimal(event.has(PERF_SAMPLE_TIME), sample.time);
     for (const std::uint32_t id : {sample.pid, sample.tid, sample.cpu}) decimal(id != perf_data::no_id, id);
@@ -160,22 +191,18 @@ class alignas(64) SampleFormatter {
   }
 
   std::string_view source_cells(DataSource source) {
-    auto [entry, added] = sources_.try_emplace(source.word);
-    if (added) {
+    return sources_.get(source.word, [&] {
       const char* operation = source.store() ? "store" : (source.word & PERF_MEM_OP_LOAD) != 0 ? "load" : "";
-      entry.value() = fmt::format(",{},{},{},{},{}", operation, to_string(source.level()), to_string(source.snoop()),
-                                  to_string(source.tlb()), source.locked());
-    }
-    return entry->second;
+      return fmt::format(",{},{},{},{},{}", operation, to_string(source.level()), to_string(source.snoop()),
+                         to_string(source.tlb()), source.locked());
+    });
   }
 
   std::string_view cell_of(KeyColumn& column, std::uint64_t value) {
-    auto [entry, added] = column.cells.try_emplace(value);
-    if (added) {
+    return column.cells.get(value, [&] {
       const auto lock = vocabulary_.profiles().lock();
-      entry.value() = csv_cell(",", vocabulary_.label(column.key, value).text);
-    }
-    return entry->second;
+      return csv_cell(",", vocabulary_.label(column.key, value).text);
+    });
   }
 
   const TextColumns& columns_;
@@ -184,7 +211,7 @@ class alignas(64) SampleFormatter {
   SampleFilter filter_;
   std::vector<std::string> names_;
   std::vector<KeyColumn> keys_;
-  WordMap<std::string> sources_;
+  CellCache sources_;
   std::vector<std::pair<std::uint64_t, std::uint32_t>> order_;
   std::string text_;
   std::size_t size_ = 0;

@@ -1,8 +1,10 @@
 """Names, lines and loops of real programs, against nm, addr2line and objdump."""
 
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import run
@@ -136,3 +138,30 @@ def test_a_pipe_named_as_a_binary_is_not_opened(tmp_path):
     profile.map(tmp_path / "pipe", 0, 4096)
     profile.sample(16)
     assert "not found" in run("report", profile.write(tmp_path / "pipe.data"), timeout=20).stderr
+
+
+def test_functions_of_a_jit_compiler():
+    jit_map = Path(f"/tmp/perf-{os.getpid()}.map")
+    profile = Profile()
+    profile.map("//anon", 0x5000, 4096, pid=os.getpid())
+    for ip in (0x5010, 0x5020):
+        profile.sample(ip, pid=os.getpid())
+    try:
+        jit_map.write_bytes(b"0x5000 20 JS:*hot loop.js:3\r\nnonsense\n")
+        assert counts(profile.write(jit_map.with_suffix(".data"))) == {"JS:*hot loop.js:3": 1, "[unknown]": 1}
+    finally:
+        jit_map.unlink()
+        jit_map.with_suffix(".data").unlink(missing_ok=True)
+
+
+def test_kernel_functions_after_the_kernel_has_moved(tmp_path):
+    table = {name: int(address, 16) for address, _, name, *_ in
+             map(str.split, Path("/proc/kallsyms").read_text().splitlines())}
+    if not table.get("_text"):
+        pytest.skip("the kernel hides its addresses")
+    moved = 0x200000
+    profile = Profile()
+    profile.map("[kernel.kallsyms]_text", table["_text"] + moved, 1 << 26, table["_text"] + moved, mode=1)
+    profile.sample(table["vfs_read"] + moved + 4, mode=1)
+    assert counts(profile.write(tmp_path / "kernel.data"), "--by", "function,dso") == {
+        "vfs_read | [kernel.kallsyms]": 1}
