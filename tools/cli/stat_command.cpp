@@ -1,4 +1,6 @@
+#include "pmukit/tools/chart/timeline.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/cli/plot_options.hpp"
 #include "pmukit/tools/measure/api/stat_regions.hpp"
 
 namespace pmukit::cli {
@@ -19,11 +21,14 @@ Options stat_options() {
               "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
              {"as-process", nullptr,
               "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
-         measure_options() + output_options();
+         measure_options() + plot_options() + output_options();
 }
 
 int run_stat(const Arguments& arguments) {
+  if (arguments.has("plot") && !arguments.has("interval")) bad_input("--plot draws a timeline, so it needs -I MS");
   Output output(arguments);
+  Plot plot(arguments);
+  Timeline timeline;
   StatRequest request{.where = measure_options_from(arguments, output),
                       .events = arguments.all("event"),
                       .groups = {arguments.all("group"), arguments.all("set"), arguments.text("penalties")},
@@ -31,10 +36,16 @@ int run_stat(const Arguments& arguments) {
                       .repeat = static_cast<int>(arguments.number("repeat", 1, 1, max_repeats))};
   if (const auto interval = arguments.real("interval", 0.1, 86'400'000))
     request.interval = static_cast<Nanoseconds>(*interval * millisecond);
-  request.on_interval = [&](const Result& part) { output.stream(part); };
+  request.on_interval = [&](const Result& part) {
+    output.stream(part);
+    if (plot) timeline.add(part);
+  };
   CommandHost host(arguments);
   const RankOptions rank{.as_process = arguments.has("as-process"), .output = output.path()};
-  return host.finish(output, (arguments.has("regions") ? stat_regions : stat_as_rank)(*host, request, rank));
+  const int status =
+      host.finish(output, (arguments.has("regions") ? stat_regions : stat_as_rank)(*host, request, rank));
+  plot.write([&] { return timeline.chart(); });
+  return status;
 }
 
 const Registration stat_registration({"stat", "Count core, uncore, energy and software events", nullptr, true,

@@ -102,7 +102,9 @@ def test_names_stay_text_in_scripts(tmp_path, kind, name):
 @needs_gnuplot
 @pytest.mark.parametrize("arguments, words", [
     (["sweep", "--thresholds", "4..1024:x4"], ["95% interval", "core cycles"]),
-    (["sweep", "-e", "r010e", "--over", "cmask=1..4"], ["cmask"])])
+    (["sweep", "-e", "r010e", "--over", "cmask=1..4"], ["cmask"]),
+    (["stat", "-I", 20, "-C", "0,1", "-e", "cycles,r81d0"], ["cycles", "r81d0", "cpu1", "events/s", "time (s)"]),
+    (["stat", "-I", 20, "-g", "MEM"], ["memory_bandwidth", "MB/s", "UNC_M_CAS_COUNT.RD", "box of socket0"])])
 def test_measurements_are_drawn_and_marked(tmp_path, arguments, words):
     run(*arguments, *SIMULATED, "--plot", tmp_path / "chart.svg")
     drawn = " ".join(texts(tmp_path / "chart.svg"))
@@ -126,6 +128,7 @@ def test_refusals_come_before_the_work_and_leave_no_file(tmp_path):
                              (["--chart", "xy", "-e", "misses", "--plot", "a.gp"], "two events"),
                              (["--where", "dso=none", "--plot", "a.gp"], "no samples")]:
         assert message in run("report", path, *options, cwd=tmp_path, status=2).stderr
+    assert "needs -I" in run("stat", *SIMULATED, "--plot", "a.gp", cwd=tmp_path, status=2).stderr
     assert "FILE.gp" in run("report", path, "--plot", "a.svg", cwd=tmp_path, env={"PATH": "/none"}, status=3).stderr
     assert list(tmp_path.iterdir()) == [path]
     run("report", path, "--plot", "a.gp", cwd=tmp_path, env={"PATH": "/none"})
