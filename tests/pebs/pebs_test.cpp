@@ -79,7 +79,7 @@ RC_BOOST_PROP(any_bytes_are_a_pebs_record_or_damage, (std::vector<std::uint64_t>
   const std::string_view bytes(reinterpret_cast<const char*>(words.data()), words.size() * 8);
   try {
     const auto record = decode_pebs_record(bytes, format);
-    RC_ASSERT(!record || (record->bytes >= 32 && record->bytes <= bytes.size()));
+    if (record) RC_ASSERT(record->bytes >= 32U && record->bytes <= bytes.size());
   } catch (const perf_data::Damage&) {
     RC_ASSERT(format >= first_adaptive_pebs_format);
   }

@@ -66,12 +66,12 @@ class RecordPlanner {
   RecordPlanner(Host& host, const RecordRequest& request, const Placement& placement, bool at_exec)
       : host_(host), request_(request), per_task_(placement.is_process()), at_exec_(at_exec) {
     cpus_ = !per_task_ ? placement.counted : request.pids.empty() ? placement.pinned : std::vector<CpuId>();
-    const std::vector<CpuId> online =
-        parse_kernel_list(host.machine().read_file("/sys/devices/system/cpu/online").value_or(""));
-    if (cpus_.empty()) cpus_ = online;
-    // A process that visits a watched CPU may have mapped its code on any other. But isolation takes those away.
-    const bool has_visitors = !per_task_ && !placement.isolation.modes.any() && !online.empty();
-    tracked_cpus_ = has_visitors ? online : cpus_;
+    online_ = parse_kernel_list(host.machine().read_file("/sys/devices/system/cpu/online").value_or(""));
+    const std::vector<CpuId>& isolated = placement.isolation.offline;
+    std::erase_if(online_, [&](CpuId cpu) { return std::binary_search(isolated.begin(), isolated.end(), cpu); });
+    if (cpus_.empty()) cpus_ = online_;
+    // A process that visits a watched CPU may have mapped its code on any other.
+    tracked_cpus_ = per_task_ || online_.empty() ? cpus_ : online_;
     if (cpus_.empty()) refuse("cannot tell which CPUs are online: /sys/devices/system/cpu/online cannot be read");
     const auto limit = to_number(host.machine().read_file("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""));
     frequency_ = std::min(request.frequency.value_or(usual_frequency), limit.value_or(UINT64_MAX));
@@ -236,8 +236,7 @@ class RecordPlanner {
   void add_remedies(const CorePmu& pmu, const Event& event) {
     for (const Remedy& remedy : pmu.remedies) {
       if (!contains_code(remedy.codes, event.encoding.config) || !remedied_.insert(&remedy).second) continue;
-      plan_.remedies.append(
-          plan_remedy(remedy, parse_cpu_list("all", host_.topology()), intel_pci_functions(host_.machine())));
+      plan_.remedies.append(plan_remedy(remedy, online_, intel_pci_functions(host_.machine())));
     }
   }
 
@@ -260,6 +259,7 @@ class RecordPlanner {
   const RecordRequest& request_;
   bool per_task_;
   bool at_exec_;
+  std::vector<CpuId> online_;  ///< During the recording.
   std::vector<CpuId> cpus_;
   std::vector<CpuId> tracked_cpus_;
   std::uint64_t frequency_ = 0;

@@ -209,6 +209,11 @@ def test_without_root_less_is_recorded_and_that_is_said(tmp_path):
     assert "physical addresses" in summary["notes"][0]
 
 
+def test_a_recording_can_be_isolated(tmp_path):
+    path, _ = simulate(tmp_path, "--load-latency", 30, "--isolate", "one-core", "-C", 12)
+    assert set(counts(path, "--by", "cpu,function")) == {"12 | pmukit_chase"}
+
+
 def test_events_that_share_counters_say_so(tmp_path):
     _, summary = simulate(tmp_path, "-e", "r81d0,r01d1,r02d1,r04d1,r08d1,r00c4")
     assert "had a counter for 67% of the time" in summary["notes"][0]
