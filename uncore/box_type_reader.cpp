@@ -329,7 +329,8 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
                   "unused", "phantom", "beside", "box_control", "style", "controls", "counters", "first_counter",
                   "counter_count", "usable", "halves", "width", "per_cycle", "per_second", "fixed", "free_running",
                   "listed_per_box", "fields", "reserved", "filters", "needs", "constraints", "watches_counter0",
-                  "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters", "echoes"});
+                  "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters", "echoes",
+                  "thread_probe"});
   // clang-format on
   BoxType type{lower(own.key()), lower_case_list(box, "aliases"), box.flag_or("established", true)};
   if (type.name.empty() || type.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
@@ -341,6 +342,7 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
   read_registers_fields(box, type);
   read_event_rules(box, type);
   read_perf_rules(box, type);
+  type.thread_probe = box.text_or("thread_probe", "");
   check_addresses(box, type);
   return type;
 }

@@ -303,12 +303,4 @@ UncoreTracks plan_uncore(Bus& bus, const Topology& topology, const UncoreRequest
   return by_unit.empty() ? UncoreTracks() : UncorePlanner(bus, topology, request).plan(by_unit);
 }
 
-std::optional<ThreadFilter> thread_filter(const CpuModel& model) {
-  for (const BoxType& type : describe_uncore(model).types) {
-    const BoxField* thread = type.fields.find("tid");
-    if (thread != nullptr && type.fields.find("tid_en") != nullptr) return ThreadFilter{type.name, 1 << thread->width};
-  }
-  return std::nullopt;
-}
-
 }  // namespace pmukit

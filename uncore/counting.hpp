@@ -35,12 +35,4 @@ struct UncoreTracks {
 /// too few remain, it refuses before anything is written.
 [[nodiscard]] UncoreTracks plan_uncore(Bus& bus, const Topology& topology, const UncoreRequest& request);
 
-struct ThreadFilter {
-  std::string unit;  ///< "cbox" or "cha".
-  int ids = 0;       ///< The term `tid` takes 0 to ids - 1. Which of them is a CPU's is not documented.
-};
-
-/// Nothing if no box of the model can count for one thread.
-[[nodiscard]] std::optional<ThreadFilter> thread_filter(const CpuModel& model);
-
 }  // namespace pmukit

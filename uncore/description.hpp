@@ -176,6 +176,7 @@ struct BoxType {
   std::map<std::string, std::uint64_t> events;
   std::map<std::string, std::vector<std::pair<std::string, std::uint64_t>>> values;  ///< Names for a field's values.
   std::vector<LibpfmError> libpfm_errors;
+  std::string thread_probe;  ///< The terms of an event that a thread's L2 misses raise, to find its filter ID with.
 
   std::string perf;  ///< The kernel's PMU, without its index.
   std::uint64_t perf_drops = 0;

@@ -6,7 +6,7 @@
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tests/support/testing.hpp"
-#include "pmukit/uncore/counting.hpp"
+#include "pmukit/uncore/thread_filter.hpp"
 
 namespace pmukit {
 namespace {

@@ -21,6 +21,7 @@ Options measure_options() {
                  {"duration", "SECONDS", "measure for this long"},
                  {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
                  {"isolate", "MODES", "single-thread, one-core, no-prefetch; undone at the end"},
+                 {"thread-filter", nullptr, "count CBo or CHA events for the one CPU of -C"},
                  {"keep-watchdog", nullptr, "work around the NMI watchdog instead of pausing it"},
                  {"as-root", nullptr, "under sudo, run the command as root"},
                  {"seed", "N", "for random orders and the simulator"}} +
@@ -70,6 +71,7 @@ MeasureOptions measure_options_from(const Arguments& arguments, const Output& ou
                          .access = parse_route(arguments.text("access", "auto")),
                          .keep_watchdog = arguments.has("keep-watchdog"),
                          .isolate = arguments.text("isolate"),
+                         .thread_filter = arguments.has("thread-filter"),
                          .command_line = arguments.typed};
   if (const auto seconds = arguments.real("duration", 0, a_year))
     options.subject.duration = static_cast<Nanoseconds>(*seconds * second);

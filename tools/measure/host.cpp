@@ -9,8 +9,8 @@
 #include "pmukit/msr/linux_machine.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/count/box_tracks.hpp"
 #include "pmukit/tools/sim/sim_machine.hpp"
+#include "pmukit/uncore/encoder.hpp"
 
 namespace pmukit {
 namespace {
@@ -75,7 +75,7 @@ const Topology& Host::topology() {
 const std::deque<Core>& Host::cores() {
   if (!cores_.empty()) return cores_;
   const Topology& all = topology();
-  boxes_ = host_box_encoder(all.model);
+  boxes_ = box_encoder(all.model);
   for (const Cpu& cpu : all.cpus) {
     auto core = std::find_if(cores_.begin(), cores_.end(), [&](const Core& known) { return known.type == cpu.type; });
     if (core == cores_.end()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <utility>
 
 #include "pmukit/msr/support/error.hpp"
@@ -136,6 +137,12 @@ bool SimMachine::with_cpuid(CpuId cpu, const std::function<void(const Cpuid&)>& 
 }
 
 std::optional<std::string> SimMachine::read_file(const std::string& path) {
+  if (path == "/proc/stat") {
+    std::string text;
+    for (const auto& [cpu, cycles] : busy_cycles_)
+      text += fmt::format("cpu{} {:.0f} 0 0 0 0 0 0\n", cpu, std::floor(cycles / spec_.ghz / 1e7));
+    return text;
+  }
   const auto found = files_.find(path);
   return found != files_.end() ? std::optional(found->second) : std::nullopt;
 }
@@ -181,6 +188,7 @@ std::vector<CpuId> SimMachine::runnable_cpus() {
 void SimMachine::advance(Nanoseconds time) {
   const std::function<void(const Activity&)> report = [&](const Activity& activity) {
     cores_.observe(activity);
+    busy_cycles_[activity.cpu->id] += activity[Signal::cycles];
     for (const auto& device : devices_) device->observe(activity);
     perf_.observe(activity);
   };

@@ -77,6 +77,7 @@ class SimMachine : public Machine {
   std::vector<std::unique_ptr<Device>> devices_;
   PerfEvents perf_;
   std::map<int, Process> processes_;
+  std::map<CpuId, double> busy_cycles_;
   Random random_;
   Nanoseconds now_ = 0;
   int next_pid_ = 4000;

@@ -7,6 +7,7 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count/box_tracks.hpp"
+#include "pmukit/tools/measure/count/thread_filter.hpp"
 #include "pmukit/tools/measure/subject/interrupts.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -113,13 +114,18 @@ Attempt::Attempt(Host& host, const MeasureOptions& options, Placement placement,
   host.bus().use(route == Route::msr_safe ? MsrDriver::msr_safe : MsrDriver::msr);
 }
 
+std::vector<Track> Attempt::plan(Selection& selection) {
+  if (options_.thread_filter) filter_by_thread(*this, selection, thread_id_);
+  return plan(selection, placement_);
+}
+
 std::vector<Track> Attempt::plan(Selection& selection, const Placement& placement) {
   const bool through_perf = route_ == Route::perf || placement.is_process();
   if (through_perf) restrict_to_allowed_modes(host_, selection);
   std::vector<Track> tracks;
   std::vector<std::string> notes = selection.notes;
   for (const Selection::Counted& one : selection.counted)
-    (is_box_event(one.event) ? counts_sockets_ : counts_cpus_or_process_) = true;
+    (is_box_event(one.event) ? counts_boxes_ : counts_cpus_or_process_) = true;
   const Subset software(selection, [](const auto& one) { return one.event.unit == software_unit; });
   if (!software.events.empty())
     tracks.push_back(software.renumbered(software_track(software.events, placement.counted)));
@@ -201,11 +207,11 @@ std::string Attempt::route_name() const {
 
 std::string Attempt::heading() const {
   std::vector<std::string> counted;
-  if (counts_cpus_or_process_ || !counts_sockets_) {
+  if (counts_cpus_or_process_ || !counts_sockets()) {
     counted.push_back(placement_.is_process() ? "the process and its children"
                                               : "all that runs on CPU " + format_list(placement_.counted));
   }
-  if (counts_sockets_) counted.emplace_back(counted.empty() ? "whole sockets" : "boxes count whole sockets");
+  if (counts_sockets()) counted.emplace_back(counted.empty() ? "whole sockets" : "boxes count whole sockets");
   return fmt::format("{}, through {}: {}", host_.title(), route_name(), join(counted, "; "));
 }
 
@@ -232,9 +238,9 @@ void Attempt::finish(Result& result) {
   machine.emplace_back("offline", Value::list_of(placement_.isolation.offline));
   result.facts.insert(result.facts.begin(), {{"machine", machine},
                                              {"command_line", Value::list_of(options_.command_line)},
-                                             {"counted", counts_sockets_ && !counts_cpus_or_process_ ? "sockets"
-                                                         : placement_.is_process()                   ? "process"
-                                                                                                     : "cpus"},
+                                             {"counted", counts_sockets() && !counts_cpus_or_process_ ? "sockets"
+                                                         : placement_.is_process()                    ? "process"
+                                                                                                      : "cpus"},
                                              {"cpus", Value::list_of(placement_.counted)}});
   result.heading.insert(result.heading.begin(), heading());
   result.simulated = host_.machine().simulated();

@@ -26,8 +26,10 @@ class Attempt {
   [[nodiscard]] Route route() const { return route_; }
   [[nodiscard]] bool last_resort() const { return last_resort_; }
 
-  /// Only reads. The plans' event numbers index `selection.counted`, whose names may gain ":u".
-  [[nodiscard]] std::vector<Track> plan(Selection& selection) { return plan(selection, placement_); }
+  /// Only reads, unless a thread filter must be calibrated. The plans' event numbers index `selection.counted`, whose
+  /// names may gain ":u".
+  [[nodiscard]] std::vector<Track> plan(Selection& selection);
+  /// For a run of our own, placed elsewhere and with no thread filter.
   [[nodiscard]] std::vector<Track> plan(Selection& selection, const Placement& placement);
   /// Locks and saves all that the tracks use, isolates, and moves this thread off the measured CPUs.
   void admit(std::span<const Track> tracks);
@@ -47,6 +49,7 @@ class Attempt {
 
  private:
   void step_aside();
+  [[nodiscard]] bool counts_sockets() const { return counts_boxes_ && !thread_id_; }
   [[nodiscard]] std::vector<std::string> isolation_faults();
 
   Host& host_;
@@ -57,10 +60,11 @@ class Attempt {
   bool committed_ = false;
   bool cores_through_perf_ = false;
   bool counts_cpus_or_process_ = false;
-  bool counts_sockets_ = false;
+  bool counts_boxes_ = false;
   std::optional<std::uint64_t> prefetch_control_;
   std::optional<AffinityGuard> affinity_;
   std::optional<Plan> isolation_;
+  std::optional<int> thread_id_;
   Session session_;
   CoreTracks core_tracks_;
   std::vector<std::string> notes_;

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/count/placement.hpp"
+#include "pmukit/tools/measure/count/selection.hpp"
 
 namespace pmukit {
 
-[[nodiscard]] std::unique_ptr<BoxEncoder> host_box_encoder(const CpuModel& model);
+/// Whether some box of the selection can be read only on a CPU of its package.
+[[nodiscard]] bool has_boxes_in_msrs(Host& host, const Selection& selection);
 
 /// Plans uncore and energy events, a track for each type of box. The plans' event numbers index `events`.
 [[nodiscard]] std::vector<Track> box_tracks(Host& host, Session& session, const Placement& placement, Route route,

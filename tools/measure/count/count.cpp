@@ -66,23 +66,6 @@ std::vector<Reading> readings_between(const Snapshot& before, Snapshot after, Na
   return all;
 }
 
-std::optional<Nanoseconds> busy_time(Attempt& attempt) {
-  const std::vector<CpuId>& cpus = attempt.placement().counted;
-  if (attempt.placement().pinned.empty() || cpus.empty()) return std::nullopt;
-  const auto text = attempt.host().machine().read_file("/proc/stat");
-  if (!text) return std::nullopt;
-  std::uint64_t ticks = 0;
-  for (const std::string_view line : lines(*text)) {
-    if (!line.starts_with("cpu")) break;
-    const auto fields = words(line);
-    const auto cpu = to_number(fields[0].substr(3));
-    if (!cpu || fields.size() < 8 || !std::binary_search(cpus.begin(), cpus.end(), *cpu)) continue;
-    for (const int user_nice_system_irq_softirq : {1, 2, 3, 6, 7})
-      ticks += to_number(fields[user_nice_system_irq_softirq]).value_or(0);
-  }
-  return static_cast<Nanoseconds>(ticks) * (second / sysconf(_SC_CLK_TCK));
-}
-
 std::vector<std::vector<const Plan*>> passes_of_run(std::span<const Track> tracks, std::optional<std::size_t> only) {
   std::vector<std::vector<const Plan*>> chosen;
   for (const Track& track : tracks) {
@@ -108,7 +91,9 @@ class Run {
   }
 
   Counts count() && {
-    const auto busy_before = busy_time(attempt_);
+    const Placement& placement = attempt_.placement();
+    const std::span<const CpuId> watched = placement.pinned.empty() ? placement.pinned : placement.counted;
+    const auto busy_before = busy_time(machine_, watched);
     meter_.start();
     if (options_.commits) attempt_.commit();
     started_ = interval_start_ = machine_.now();
@@ -117,7 +102,7 @@ class Run {
     follow();
     const Nanoseconds ended = machine_.now();
     meter_.stop();
-    const auto busy_after = busy_time(attempt_);
+    const auto busy_after = busy_time(machine_, watched);
     const Outcome outcome = end_run(attempt_, subject_);
     // A sliver after the last whole interval would have rates that mean nothing; the totals still hold it.
     if (options_.interval && (previous_.empty() || ended - interval_start_ > *options_.interval / 20))
@@ -186,6 +171,22 @@ void add_to(Reading& sum, const Reading& part) {
 
 Counts count_run(Attempt& attempt, std::span<const Track> tracks, Subject& subject, const CountOptions& options) {
   return Run(attempt, tracks, subject, options).count();
+}
+
+std::optional<Nanoseconds> busy_time(Machine& machine, std::span<const CpuId> cpus) {
+  const auto text = cpus.empty() ? std::nullopt : machine.read_file("/proc/stat");
+  if (!text) return std::nullopt;
+  std::uint64_t ticks = 0;
+  for (const std::string_view line : lines(*text)) {
+    if (!line.starts_with("cpu")) break;
+    const auto fields = words(line);
+    const auto cpu = to_number(fields[0].substr(3));
+    if (!cpu || fields.size() < 8 || !std::binary_search(cpus.begin(), cpus.end(), *cpu)) continue;
+    for (const int user_nice_system_irq_softirq : {1, 2, 3, 6, 7}) {
+      ticks += to_number(fields[user_nice_system_irq_softirq]).value_or(0);
+    }
+  }
+  return static_cast<Nanoseconds>(ticks) * (second / sysconf(_SC_CLK_TCK));
 }
 
 Outcome end_run(Attempt& attempt, Subject& subject) {

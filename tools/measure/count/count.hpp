@@ -28,6 +28,9 @@ struct CountOptions {
 [[nodiscard]] Counts count_run(Attempt& attempt, std::span<const Track> tracks, Subject& subject,
                                const CountOptions& options = {});
 
+/// How long these CPUs have not been idle since boot, in the kernel's ticks of 10 ms.
+[[nodiscard]] std::optional<Nanoseconds> busy_time(Machine& machine, std::span<const CpuId> cpus);
+
 /// Ends a subject's run; after a signal, restores the machine first, since a command may take its time to end.
 [[nodiscard]] Outcome end_run(Attempt& attempt, Subject& subject);
 

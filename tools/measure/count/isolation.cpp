@@ -183,7 +183,12 @@ Isolation choose_isolation(Host& host, IsolationModes modes, std::span<const Cpu
       others.insert(sibling);
     }
     if (!modes.one_core) continue;
-    for (const CpuId other : topology.cpus_of_package(topology.cpu(cpu).package)) others.insert(other);
+    // The lowest CPU of another core keeps house: CPU 0, where that must stay anyway.
+    bool wants_housekeeper = modes.housekeeping;
+    for (const CpuId other : topology.cpus_of_package(topology.cpu(cpu).package)) {
+      if (topology.cpu(other).core == topology.cpu(cpu).core || !std::exchange(wants_housekeeper, false))
+        others.insert(other);
+    }
   }
   for (const CpuId cpu : others) {
     if (!holds_cpu(measured, cpu))

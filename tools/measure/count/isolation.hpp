@@ -16,6 +16,8 @@ struct IsolationModes {
   bool no_prefetch = false;
   bool force = false;  ///< Go on although another process has perf events, whose CPUs the kernel does not tell.
 
+  bool housekeeping = false;  ///< `one_core` leaves a thread of another core online.
+
   [[nodiscard]] bool takes_cpus_offline() const { return single_thread || one_core; }
   [[nodiscard]] bool any() const { return takes_cpus_offline() || no_prefetch; }
 };

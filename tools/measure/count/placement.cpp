@@ -43,7 +43,8 @@ std::string_view to_string(Route route) { return route_names[static_cast<int>(ro
 Placement place(Host& host, const MeasureOptions& options) {
   const SubjectSpec& subject = options.subject;
   Placement placement;
-  const IsolationModes modes = parse_isolation(options.isolate);
+  IsolationModes modes = parse_isolation(options.isolate);
+  modes.housekeeping = options.housekeeping;
   if (!options.cpus.empty() || modes.any()) {
     placement.counted = options.cpus.empty() ? std::vector{cpu_to_isolate(host, modes, candidate_cpus(host))}
                                              : parse_cpu_list(options.cpus, host.topology());

@@ -21,7 +21,9 @@ struct MeasureOptions {
   SubjectSpec subject;
   Route access = Route::automatic;
   bool keep_watchdog = false;
-  std::string isolate;                    ///< --isolate, as typed.
+  std::string isolate;        ///< --isolate, as typed.
+  bool housekeeping = false;  ///< Isolation leaves one other core of the package online, to read its boxes.
+  bool thread_filter = false;
   std::vector<std::string> command_line;  ///< Recorded with the results.
 };
 

@@ -12,6 +12,8 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count/core_tracks.hpp"
 #include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/uncore/allowlist.hpp"
+#include "pmukit/uncore/finder.hpp"
 
 namespace pmukit {
 namespace {
@@ -245,9 +247,21 @@ std::string msr_safe_allowlist(Host& host) {
     if (!core.pmu.direct) refuse("pmukit programs the registers of Intel CPUs only, and this is {}", host.title());
     allow_core(core.pmu, masks);
   }
+  std::map<std::uint32_t, std::string> box_names;
+  const Uncore uncore = describe_uncore(host.model());
+  std::vector<Box> boxes;
+  try {
+    boxes = BoxFinder(host.bus(), host.topology(), uncore).find_all();
+  } catch (const Error&) {
+    boxes.clear();  // Without root, the list holds the boxes whose addresses are known beforehand.
+  }
+  for (const AllowedMsr& allowed : uncore_msrs(host.model(), boxes)) {
+    masks[allowed.address] |= allowed.write_mask;
+    box_names[allowed.address] = allowed.name;
+  }
   std::string text = fmt::format("# msr-safe allowlist for pmukit on {}\n# MSR        write mask\n", host.title());
   for (const auto& [address, mask] : masks) {
-    const std::string name = register_name(address);
+    const std::string name = box_names.contains(address) ? box_names.at(address) : register_name(address);
     text += fmt::format("{:#010x} {:#018x}{}\n", address, mask, name.empty() ? "" : " # " + name);
   }
   return text;

@@ -1,0 +1,1 @@
+pmukit_test(attribution pmukit_profile)
