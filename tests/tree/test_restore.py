@@ -146,3 +146,13 @@ def test_a_cpu_that_another_run_holds_is_not_taken_offline(tree):
     holder = tree.counting(3, "-e", "r0151")
     done = run("isolate", "--root", tree.root, "--isolate", "single-thread", "-C", 1, "--", "true", status=3)
     assert f"PID {holder.pid}" in done.stderr
+
+
+def test_a_closed_pipe_restores_and_lets_the_command_save_its_work(tree, tmp_path):
+    before = tree.state()
+    script = f"trap 'touch {tmp_path}/saved; exit' TERM PIPE; while :; do sleep 0.02; done"
+    process = tree.counting(1, "-I", "100", "--", "sh", "-c", script)
+    process.stdout.close()
+    process.stdout = None
+    assert process.wait(timeout=20) != 0 and tree.state() == before
+    wait_until((tmp_path / "saved").exists)

@@ -215,11 +215,6 @@ std::string Attempt::heading() const {
   return fmt::format("{}, through {}: {}", host_.title(), route_name(), join(counted, "; "));
 }
 
-std::vector<std::string> Attempt::abandon() {
-  session_.finish();
-  return session_.take_notes();
-}
-
 void Attempt::finish(Result& result) {
   for (const std::string& fault : isolation_faults()) {
     note("the isolation did not last: " + fault);
@@ -269,7 +264,11 @@ Result measure(Host& host, const MeasureOptions& options, const Placement& place
       // If no other route works, this one is run after all, for its statuses.
       if (dynamic_cast<const Unsound*>(&error) != nullptr && routes.size() == distinct) routes.push_back(routes[i]);
     }
-    for (std::string& text : attempt.abandon()) session_notes.push_back(std::move(text));
+    const bool had_changed = attempt.session().is_open();
+    const bool restored = attempt.session().finish();
+    for (std::string& text : attempt.session().take_notes()) session_notes.push_back(std::move(text));
+    if (had_changed && restored && (final || i + 1 == routes.size()))
+      session_notes.emplace_back("The machine is as it was found.");
     if (final || interruption().signal != 0) break;
   }
   failures.raise(session_notes);

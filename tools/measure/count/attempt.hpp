@@ -45,7 +45,6 @@ class Attempt {
   /// "msr", or "msr+perf" when a process is counted beside boxes.
   [[nodiscard]] std::string route_name() const;
   [[nodiscard]] std::string heading() const;
-  [[nodiscard]] std::vector<std::string> abandon();
 
  private:
   void step_aside();

@@ -58,10 +58,18 @@ class ProcessSubject final : public TimedSubject {
                  const std::function<void(const std::function<void()>&)>& body)
       : TimedSubject(machine, duration), is_command_(is_command), child_(body) {}
 
+  // After an error of ours, a running command is only asked to end: it may have work to save.
+  ~ProcessSubject() override {
+    if (!is_command_ || !released_ || child_.pid() < 0) return;
+    kill(child_.pid(), SIGTERM);
+    child_.abandon();
+  }
+
   [[nodiscard]] PerfTarget target() const override { return {child_.pid(), is_command_}; }
 
   void release() override {
     child_.release(is_command_);
+    released_ = true;
     TimedSubject::release();
   }
 
@@ -84,6 +92,7 @@ class ProcessSubject final : public TimedSubject {
   bool ended_by(Nanoseconds time) override { return wait_for(child_.ended(), time - machine_.now()); }
 
   bool is_command_;
+  bool released_ = false;
   Child child_;
 };
 
