@@ -235,7 +235,8 @@ void read_pmu_terms(std::string_view text, Spelling& spelling) {
   for (const std::string_view term : split(text.substr(open + 1, close - open - 1), ',')) {
     const std::string word = lower(term);
     if (term.empty()) bad_input("a term is empty");
-    if (const auto code = raw_code(term)) {
+    // A box may have an event named "read", which is also 'r' and hexadecimal digits.
+    if (const auto code = raw_code(word == "read" ? "" : term)) {
       spelling.terms.push_back({"config", *code});
     } else if (term.substr(0, term.find(':')).find('=') != nowhere) {
       add_assignment(term, spelling);

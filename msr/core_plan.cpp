@@ -31,8 +31,12 @@ class CorePlanner {
   CorePlanner(const CorePmu& pmu, const Pass& pass, const CoreTarget& target)
       : pmu_(pmu), pass_(pass), target_(target), global_(global_control(target.cpu)) {
     for (const Slot& slot : pass) ours_ |= global_bit(slot);
-    global_.mask =
-        target.has_neighbour ? ours_ : std::uint64_t{pmu.counters.fixed} << first_fixed_bit | pmu.counters.general;
+    const std::uint64_t general = pmu.counters.general;
+    const std::uint64_t fixed = std::uint64_t{pmu.counters.fixed} << first_fixed_bit;
+    global_.mask = target.has_neighbour   ? ours_
+                   : !target.split        ? general | fixed
+                   : (ours_ & fixed) != 0 ? fixed
+                                          : general;
   }
 
   Plan plan() && {

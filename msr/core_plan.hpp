@@ -18,6 +18,7 @@ struct CoreTarget {
   /// and stopping go through each counter's own enable bit.
   bool has_neighbour = false;
   bool full_width = false;  ///< The counters have full-width aliases.
+  bool split = false;  ///< The fixed counters have one plan and the general ones another, which start and stop apart.
 };
 
 [[nodiscard]] std::uint32_t select_address(const CoreCounters& counters, int number);

@@ -90,10 +90,9 @@ EventBits collect_bits(const BoxType& type, const BoxEventSpec& spec) {
   return bits;
 }
 
-/// The only term, if it has no value. perf's grammar reads the word "read" as the raw code 0xead.
+/// The only term, if it has no value.
 std::string lone_word(const std::vector<Term>& terms) {
-  if (terms.size() != 1) return "";
-  return !terms[0].value ? terms[0].name : terms[0].name == "config" && terms[0].value == "0xead" ? "read" : "";
+  return terms.size() == 1 && !terms[0].value ? terms[0].name : "";
 }
 
 Event encode_free_running(const BoxType& type, const BoxEventSpec& spec, Event event) {

@@ -289,10 +289,7 @@ Result stat(Host& host, const StatRequest& request) {
   if (request.interval && (request.repeat > 1 || request.method == Method::rerun)) {
     bad_input("-I follows one run, so it cannot go with --repeat or --method rerun");
   }
-  std::vector<std::string> texts;
-  for (const std::string& list : request.events) {
-    for (std::string& text : split_events(list)) texts.push_back(std::move(text));
-  }
+  std::vector<std::string> texts = split_all_events(request.events);
   if (request.events.empty() && request.groups.names.empty()) texts = {"cycles", "instructions"};
   Placement placement = place(host, request.where);
   Selection selection = select_events(host, texts, placement);

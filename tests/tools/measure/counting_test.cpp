@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(a_siblings_corrupting_counter_is_avoided) {
 }
 
 BOOST_AUTO_TEST_CASE(events_that_do_not_fit_are_estimated_or_rerun_on_every_route) {
-  const char* events = "r81d0:u,r01d1:u,r00c4:u,r01c4:u,r20c4:u,r04c4:u";
+  const char* events = "r81d0:u,r01d1:u,r00c4:u,r01c4:u,r20c4:u,r04c4:u,instructions:u";
   for (const Route access : {Route::msr, Route::msr_safe, Route::perf}) {
     for (const Method method : {Method::slice, Method::rerun}) {
       Rig rig("skylake-sp");
@@ -94,6 +94,7 @@ BOOST_AUTO_TEST_CASE(events_that_do_not_fit_are_estimated_or_rerun_on_every_rout
         request.where.access = access;
         request.method = method;
       });
+      BOOST_TEST(total(result, 6) == 3 * chase_loads);  // A fixed counter takes no turns.
       for (std::size_t row = 0; row < 6; ++row) {
         BOOST_TEST(status(result, "totals", row) == (method == Method::slice ? "estimated" : "ok"));
         BOOST_TEST(total(result, row) == chase_loads,

@@ -141,8 +141,10 @@ std::vector<Track> Attempt::plan(Selection& selection, const Placement& placemen
     std::vector<CpuId> cpus;
     std::set_intersection(placement.counted.begin(), placement.counted.end(), core->cpus.begin(), core->cpus.end(),
                           std::back_inserter(cpus));
-    tracks.push_back(own.renumbered(through_perf ? core_tracks_.through_perf(*core, cpus, own.events, notes)
-                                                 : core_tracks_.through_registers(*core, cpus, own.events, notes)));
+    for (Track& track : through_perf ? core_tracks_.through_perf(*core, cpus, own.events, notes)
+                                     : core_tracks_.through_registers(*core, cpus, own.events, notes)) {
+      tracks.push_back(own.renumbered(std::move(track)));
+    }
     cores_through_perf_ = through_perf;
     if (!through_perf && !prefetch_control_ && core->pmu.prefetcher_bits != 0) {
       prefetch_control_ = host_.bus().try_read(msr(cpus[0], ia32::prefetch_control), "MSR_PREFETCH_CONTROL");

@@ -64,6 +64,35 @@ class SiblingTwins {
   std::vector<std::size_t> twinned_;
 };
 
+/// The passes of each track. When passes must take turns, the fixed counters need not, and get a track of their own.
+std::vector<std::vector<Pass>> tracks_of(std::vector<Pass> passes, std::span<const Event> events) {
+  const auto is_fixed = [](const Slot& slot) { return slot.kind == CounterKind::fixed; };
+  Pass fixed;
+  std::uint64_t counters = 0;
+  for (const Pass& pass : passes) {
+    for (const Slot& slot : pass) {
+      if (!is_fixed(slot)) continue;
+      if (events[slot.event].group != 0 || (counters & bit(slot.counter)) != 0) return {passes};
+      counters |= bit(slot.counter);
+      fixed.push_back(slot);
+    }
+  }
+  if (passes.size() == 1 || fixed.empty()) return {passes};
+  for (Pass& pass : passes) std::erase_if(pass, is_fixed);
+  std::erase_if(passes, [](const Pass& pass) { return pass.empty(); });
+  return {passes, {fixed}};
+}
+
+/// Plans each pass of each track.
+std::vector<Track> plan_tracks(const std::vector<std::vector<Pass>>& passes,
+                               const std::function<Plan(const Pass&)>& plan) {
+  std::vector<Track> tracks(passes.size());
+  for (std::size_t i = 0; i < passes.size(); ++i) {
+    for (const Pass& pass : passes[i]) tracks[i].push_back(plan(pass));
+  }
+  return tracks;
+}
+
 bool has_sibling_among(const Topology& topology, std::span<const CpuId> cpus) {
   std::set<std::string> cores;
   return std::any_of(cpus.begin(), cpus.end(),
@@ -179,8 +208,8 @@ Plan CoreTracks::remedies_for(const Core& core, const Pass& pass) {
   return plan;
 }
 
-Track CoreTracks::through_registers(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events,
-                                    std::vector<std::string>& notes) {
+std::vector<Track> CoreTracks::through_registers(const Core& core, std::span<const CpuId> cpus,
+                                                 std::span<const Event> events, std::vector<std::string>& notes) {
   const CorePmu& pmu = core.pmu;
   const Topology& topology = host_.topology();
   expect_pmu(host_, core);
@@ -205,8 +234,8 @@ Track CoreTracks::through_registers(const Core& core, std::span<const CpuId> cpu
   if (!room.owners.empty())
     notes.push_back("these counters are someone else's, and are left alone:\n" + list_owners(room.owners));
 
-  Track track;
-  for (const Pass& pass : found.passes) {
+  const auto passes = tracks_of(found.passes, twins.events());
+  return plan_tracks(passes, [&](const Pass& pass) {
     const bool uses_general =
         std::any_of(pass.begin(), pass.end(), [](const Slot& slot) { return slot.kind == CounterKind::general; });
     if (uses_general && room.general_in_use && !pmu.reset_selects.empty()) {
@@ -214,24 +243,24 @@ Track CoreTracks::through_registers(const Core& core, std::span<const CpuId> cpu
           fmt::format("this CPU needs a reset sequence before it counts (erratum AAK100), which would destroy:\n{}",
                       room.owners.empty() ? "the NMI watchdog's counter" : list_owners(room.owners)));
     }
-    Plan& plan = track.emplace_back(remedies_for(core, pass));
+    Plan plan = remedies_for(core, pass);
     const std::vector<Write> remedies = plan.set_up;
     plan.append(plan_watchdog(host_.machine(), watchdog()));
     plan.reserved = room.locks;
     for (const CpuId cpu : cpus) {
       const CoreTarget target{cpu, topology.sharers(cpu, Scope::core), probed(core, cpu).usage.any(),
-                              has_full_width(core, cpus[0])};
+                              has_full_width(core, cpus[0]), passes.size() > 1};
       plan.append(plan_core(pmu, twins.for_thread(pass, topology.cpu(cpu).thread), target));
     }
     for (Counter& counter : plan.counters) {
       for (const Write& remedy : remedies) counter.controls.push_back(remedy.control.reg);
     }
-  }
-  return track;
+    return plan;
+  });
 }
 
-Track CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events,
-                               std::vector<std::string>& notes) {
+std::vector<Track> CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus,
+                                            std::span<const Event> events, std::vector<std::string>& notes) {
   const CorePmu& pmu = core.pmu;
   expect_pmu(host_, core);
   const std::uint32_t type = perf_pmu_type(host_, pmu.perf_name);
@@ -255,8 +284,7 @@ Track CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus, st
                           return corrupts_sibling(pmu, event);
                         });
 
-  Track track;
-  for (const Pass& pass : found.passes) {
+  return plan_tracks(tracks_of(found.passes, events), [&](const Pass& pass) {
     for (const Remedy& remedy : pmu.remedies) {
       if (needs_remedy(remedy, pass))
         refuse(
@@ -269,7 +297,7 @@ Track CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus, st
       const int group = split_up ? events[slot.event].group : 0;
       groups[split_up && group == 0 ? -1 - static_cast<std::int64_t>(slot.event) : group].push_back(slot);
     }
-    Plan& plan = track.emplace_back();
+    Plan plan;
     for (const auto& [key, slots] : groups) {
       PerfGroup group = plan_core_perf(pmu, slots, type);
       group.one_core_type = cpus.empty() && host_.cores().size() > 1;
@@ -277,8 +305,8 @@ Track CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus, st
         event.name = event.event != no_event ? events[event.event].name : "mem-loads-aux";
       plan.add_perf(group, cpus);
     }
-  }
-  return track;
+    return plan;
+  });
 }
 
 }  // namespace pmukit

@@ -25,11 +25,11 @@ class CoreTracks {
       : host_(host), session_(session), keep_watchdog_(keep_watchdog), going_offline_(going_offline) {}
 
   /// The plans' event numbers index `events`.
-  [[nodiscard]] Track through_registers(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events,
-                                        std::vector<std::string>& notes);
+  [[nodiscard]] std::vector<Track> through_registers(const Core& core, std::span<const CpuId> cpus,
+                                                     std::span<const Event> events, std::vector<std::string>& notes);
   /// With no CPUs, for the measured process.
-  [[nodiscard]] Track through_perf(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events,
-                                   std::vector<std::string>& notes);
+  [[nodiscard]] std::vector<Track> through_perf(const Core& core, std::span<const CpuId> cpus,
+                                                std::span<const Event> events, std::vector<std::string>& notes);
 
  private:
   struct Probed {
