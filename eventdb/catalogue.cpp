@@ -80,4 +80,12 @@ Event Catalogue::with_field(std::string_view text, std::string_view field, std::
 
 bool Catalogue::has_intel_list() const { return resolver_->has_intel_list(); }
 
+std::vector<std::string> split_all_events(std::span<const std::string> lists) {
+  std::vector<std::string> texts;
+  for (const std::string& list : lists) {
+    for (std::string& text : split_events(list)) texts.push_back(std::move(text));
+  }
+  return texts;
+}
+
 }  // namespace pmukit

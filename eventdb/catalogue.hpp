@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,8 @@ struct CatalogueOptions {
 
 /// Cuts the text of one -e option into events, at the commas outside `/../` and `{..}`, and expands `@FILE`.
 [[nodiscard]] std::vector<std::string> split_events(std::string_view list);
+/// The same for several options.
+[[nodiscard]] std::vector<std::string> split_all_events(std::span<const std::string> lists);
 /// Resolves `task-clock`, `page-faults:u` and the like, which need no catalogue; nothing for any other text.
 [[nodiscard]] std::optional<Event> software_event(std::string_view text, bool kernel_by_default = true);
 [[nodiscard]] std::vector<std::string> software_event_names();

@@ -68,7 +68,8 @@ bool is_hex(std::string_view text) {
 /// The digits of perf's `r1a8` or `r0x1a8`.
 std::optional<std::string> raw_code(std::string_view text) {
   const std::string word = lower(text);
-  if (!word.starts_with('r')) return std::nullopt;
+  // Boxes have an event named "read", which is also 'r' and hexadecimal digits.
+  if (!word.starts_with('r') || word == "read") return std::nullopt;
   const std::string digits = word.substr(word.starts_with("r0x") ? 3 : 1);
   return is_hex(digits) ? std::optional("0x" + digits) : std::nullopt;
 }
@@ -235,8 +236,7 @@ void read_pmu_terms(std::string_view text, Spelling& spelling) {
   for (const std::string_view term : split(text.substr(open + 1, close - open - 1), ',')) {
     const std::string word = lower(term);
     if (term.empty()) bad_input("a term is empty");
-    // A box may have an event named "read", which is also 'r' and hexadecimal digits.
-    if (const auto code = raw_code(word == "read" ? "" : term)) {
+    if (const auto code = raw_code(term)) {
       spelling.terms.push_back({"config", *code});
     } else if (term.substr(0, term.find(':')).find('=') != nowhere) {
       add_assignment(term, spelling);

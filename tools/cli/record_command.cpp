@@ -7,7 +7,7 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
 #include "pmukit/tools/measure/cluster/rank.hpp"
-#include "pmukit/tools/profile/record.hpp"
+#include "pmukit/tools/profile/uncore_sampling.hpp"
 
 namespace pmukit::cli {
 namespace {
@@ -18,6 +18,7 @@ Options record_options() {
              {"load-latency", "CYCLES", "sample loads slower than this, with their address, source and latency"},
              {"stores", nullptr, "sample stores, with their address"},
              {"data,d", nullptr, "give other precise events and page faults their virtual and physical addresses"},
+             {"uncore", "EVENTS", "also poll these events of boxes, and share their counts among the samples", true},
              {"user-only", nullptr, "leave out kernel mode, unless an event says :k"},
              {"frequency,F", "HZ", "samples a second for each event; by default 4000, but every page fault"},
              {"period,c", "N", "sample every Nth event instead"},
@@ -58,7 +59,8 @@ int run_record(const Arguments& arguments) {
       .pids = pids_of(arguments),
       .buffer_bytes = arguments.has("buffer") ? parse_size(arguments.text("buffer"), "--buffer", 1, UINT64_MAX) : 0};
   CommandHost host(arguments, !arguments.has("user-only"));
-  Result result = record(*host, request);
+  Result result =
+      arguments.has("uncore") ? record_with_uncore(*host, request, arguments.all("uncore")) : record(*host, request);
   if (output.format() == Format::table && !arguments.has("dry-run")) {
     // The result is the file. Standard output stays the command's.
     std::ignore = write_all(STDERR_FILENO, render(result, Format::table));

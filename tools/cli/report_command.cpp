@@ -62,10 +62,10 @@ std::optional<RawDump> raw_dump_of(const Arguments& arguments) {
   return dump;
 }
 
-int finish_written(Output& output, const std::vector<std::string>& notes) {
+int finish_written(Output& output, const Result& result) {
   output.commit();
-  for (const std::string& text : notes) note(text);
-  return 0;
+  for (const std::string& text : result.notes) note(text);
+  return result.invalid ? static_cast<int>(Fault::invalid) : 0;
 }
 
 int list_samples(const Arguments& arguments, Output& output) {
@@ -76,7 +76,7 @@ int list_samples(const Arguments& arguments, Output& output) {
   Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   write_samples(profiles, arguments.has("by") ? arguments.all("by") : std::vector<std::string>{"function,dso"},
                 choice_of(arguments), [&](std::string_view bytes) { output.write(bytes); });
-  return finish_written(output, profiles.notes());
+  return finish_written(output, {.notes = profiles.notes(), .invalid = profiles.invalid()});
 }
 
 /// --plot and --html.
@@ -124,8 +124,7 @@ int run_report(const Arguments& typed) {
     note(fmt::format("these are the first {} of {} rows; --top 0 gives all", options.top, reduction.distinct_rows()));
   }
   if (output.format() == Format::csv) {
-    return finish_written(output,
-                          write_report_csv(reduction, [&](std::string_view bytes) { output.write(bytes); }).notes);
+    return finish_written(output, write_report_csv(reduction, [&](std::string_view bytes) { output.write(bytes); }));
   }
   return output.finish(stream_report(reduction, for_people ? RowLayout::side_by_side : RowLayout::per_event,
                                      [&](const Result& part) { output.stream(part); }));

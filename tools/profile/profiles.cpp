@@ -161,6 +161,11 @@ std::vector<std::string> Profiles::heading() const {
   return lines;
 }
 
+bool Profiles::invalid() const {
+  return std::any_of(files_.begin(), files_.end(),
+                     [](const Profile& one) { return one.file().header().annotations.contains("invalid"); });
+}
+
 Value::Map Profiles::facts() const {
   Value::List files;
   for (const Profile& profile : files_) {

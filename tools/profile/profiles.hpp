@@ -76,6 +76,8 @@ class Profiles {
   [[nodiscard]] const std::deque<Profile>& files() const { return files_; }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
   [[nodiscard]] bool simulated() const;
+  /// Whether a recording found its own counts to be unsound; notes() says why.
+  [[nodiscard]] bool invalid() const;
   /// The last name of a thread, or nothing.
   [[nodiscard]] std::string_view thread_name(std::uint32_t tid) const;
   /// Threads hold lock() while they use it.

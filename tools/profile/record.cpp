@@ -285,6 +285,7 @@ Result run_recording(Attempt& attempt, const RecordRequest& request, const Selec
 }
 
 void check_request(Host& host, const RecordRequest& request) {
+  if (request.where.thread_filter) bad_input("--thread-filter is for stat and sweep");
   if (request.frequency && request.period) bad_input("give --frequency or --period, not both");
   if (request.frequency == 0U || request.period == 0U) bad_input("a frequency or period must be at least 1");
   if (request.output == "-") bad_input("a profile is written to a file, not to standard output");

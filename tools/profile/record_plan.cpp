@@ -270,10 +270,7 @@ class RecordPlanner {
 }  // namespace
 
 Selection select_sampled_events(Host& host, const RecordRequest& request, const Placement& placement) {
-  std::vector<std::string> texts;
-  for (const std::string& list : request.events) {
-    for (std::string& text : split_events(list)) texts.push_back(std::move(text));
-  }
+  std::vector<std::string> texts = split_all_events(request.events);
   const bool memory = request.load_latency || request.stores;
   const bool by_default = texts.empty() && !memory;
   if (by_default) texts = {kernel_has_pmu(host) ? "cycles" : "cpu-clock"};

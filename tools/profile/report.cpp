@@ -242,6 +242,7 @@ Result frame_of(const Reduction& reduction) {
 
 void add_notes(const Reduction& reduction, Result& result) {
   result.notes = reduction.profiles().notes();
+  result.invalid = reduction.profiles().invalid();
   if (reduction.distinct_rows() == 0) {
     result.notes.emplace_back(reduction.options().choice.narrows_samples() ? "no sample passes the filters"
                                                                            : "there are no samples");

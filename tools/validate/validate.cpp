@@ -50,9 +50,7 @@ class Validation {
         options_{placement_.pinned[0], {.as_root = request.where.subject.as_root}, request.timeout},
         claims_(load_claims(families_of(host.model(), host.core_of(options_.cpu).type), request.claim_files)),
         specimens_(host, options_, claims_) {
-    for (const std::string& list : request.events) {
-      for (std::string& text : split_events(list)) events_.push_back(std::move(text));
-    }
+    events_ = split_all_events(request.events);
     if (events_.size() > max_events) bad_input("at most {} events can be validated at once", max_events);
     for (const std::string& list : request.kernels) {
       for (const std::string_view name : split(list, ',')) add_kernel(lower(name));
@@ -138,16 +136,13 @@ class Validation {
   Result on_bench(const Selection& kinds, const std::function<Result(Bench&)>& body) {
     // With nothing to count on a core, a kernel needs no CPU of its own, nor the right to watch one.
     if (request_.where.cpus.empty() && !kinds.has_core_events() && !kinds.has_box_events()) placement_.counted.clear();
-    Result found = measure(host_, request_.where, placement_, kinds, [&](Attempt& attempt) {
+    return measure(host_, request_.where, placement_, kinds, [&](Attempt& attempt) {
+      attempt.expect_many_passes();
       Bench bench(attempt, options_, kinds.has_core_events());
       Result result = body(bench);
       bench.describe(result);
       return result;
     });
-    // Every pass has runs of its own here, so it does not matter why there are several.
-    std::erase_if(found.notes,
-                  [](const std::string& note) { return note.find("cannot share a pass") != std::string::npos; });
-    return found;
   }
 
   Result run_claims() {

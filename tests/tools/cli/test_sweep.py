@@ -52,6 +52,16 @@ def test_nehalem_is_reset_before_it_counts():
     assert made[1:1 + len(sequence)] == sequence
 
 
+def test_sandy_bridge_ep_turns_its_fast_paths_off_everywhere_and_back_on():
+    machine = ["--machine", "sim:sandybridge-ep", "-C", 1, "--thresholds", 32, *SLOW]
+    lines = [line for line in accesses(run("sweep", *machine, "--dry-run").stdout) if line[0] == "W"]
+    assert {line[2] for line in lines if line[3:] == (0x39C, 1)} == {str(cpu) for cpu in range(32)}
+    for function, offset in [("0e.0", 0x84), ("08.0", 0x80), ("09.0", 0x80)]:
+        values = [line[4] for line in lines if line[2].endswith(function) and line[3] == offset]
+        assert values[:2] == [2, 2] and values[-2:] == [0, 0]
+    assert run_json("sweep", *machine)["points"][0]["share"] == pytest.approx(1, abs=0.02)
+
+
 def test_fixed_counters_have_their_rings_the_other_way_round():
     assert (0x38D, 0x312) in writes("stat", "--machine", "sim:haswell-ep", "-C", 1, "-e", "instructions:u,cycles:k,ref-cycles")
 

@@ -39,7 +39,7 @@ NamesByCode names_by_code(const ModelEvents& events) {
 /// The codes that some texts have on any of the models.
 std::set<ManualCode> codes_of_texts(const std::deque<ModelEvents>& models, const std::vector<std::string>& texts) {
   std::set<ManualCode> codes;
-  for (const std::string& text : event_pieces(texts)) {
+  for (const std::string& text : split_all_events(texts)) {
     std::size_t failures = 0;
     for (const ModelEvents& model : models) {
       try {

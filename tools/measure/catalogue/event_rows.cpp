@@ -52,14 +52,6 @@ std::vector<Value> event_cells(const Event& event) {
           terms};
 }
 
-std::vector<std::string> event_pieces(const std::vector<std::string>& texts) {
-  std::vector<std::string> pieces;
-  for (const std::string& text : texts) {
-    for (std::string& piece : split_events(text)) pieces.push_back(std::move(piece));
-  }
-  return pieces;
-}
-
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
   return patterns.empty() || std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
            if (pattern.find_first_of("*?[") == std::string::npos)

@@ -11,8 +11,6 @@ namespace pmukit {
 [[nodiscard]] Table events_table();
 [[nodiscard]] std::vector<Value> event_cells(const Event& event);
 
-/// The pieces of each text, as -e would cut them.
-[[nodiscard]] std::vector<std::string> event_pieces(const std::vector<std::string>& texts);
 [[nodiscard]] bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
 /// "0x151", or "0x151 + 0xe424" for a derived event.
 [[nodiscard]] std::string bits_of(const Event& event);

@@ -60,7 +60,7 @@ Result encode_events(const ModelEvents& events, const std::vector<std::string>& 
   Result result = events.start_result();
   Table& table = result.tables.emplace_back(events_table());
   table.columns.push_back({"note", Show::sparse});
-  for (const std::string& text : event_pieces(texts)) {
+  for (const std::string& text : split_all_events(texts)) {
     const auto [found, core] = events.inspect(text);
     for (const Event& event : found) {
       std::vector<std::string> notes{event.incomplete, event.caution};

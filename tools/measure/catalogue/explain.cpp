@@ -157,7 +157,7 @@ Table relations_table(const std::vector<Explanation>& explanations) {
 
 Result show_events(const ModelEvents& events, const std::vector<std::string>& texts) {
   std::vector<Explanation> explanations;
-  for (const std::string& text : event_pieces(texts)) {
+  for (const std::string& text : split_all_events(texts)) {
     const auto [found, core] = events.inspect(text);
     for (const Event& event : found) explanations.push_back(explain_one(event, *core));
   }
@@ -166,7 +166,7 @@ Result show_events(const ModelEvents& events, const std::vector<std::string>& te
 
 Result explain_events(const ModelEvents& events, const std::vector<std::string>& texts) {
   std::vector<Explanation> explanations;
-  for (const std::string& text : event_pieces(texts)) {
+  for (const std::string& text : split_all_events(texts)) {
     try {
       const auto [found, core] = events.inspect(text);
       for (const Event& event : found) explanations.push_back(explain_one(event, *core));

@@ -38,6 +38,8 @@ class Attempt {
   void commit() { committed_ = true; }
   [[nodiscard]] bool committed() const { return committed_; }
 
+  /// For a caller that gives every pass runs of its own: no note says why there are several.
+  void expect_many_passes() { core_tracks_.explains_passes = false; }
   /// Each text is kept once.
   void note(const std::string& text);
   /// Restores the machine, and gives the result its machine, command line, heading and notes.

@@ -230,7 +230,7 @@ std::vector<Track> CoreTracks::through_registers(const Core& core, std::span<con
     if (room.owners.empty()) throw;
     throw Busy(fmt::format("{}\nSomeone else is using:\n{}", error.what(), list_owners(room.owners)));
   }
-  notes.insert(notes.end(), found.reasons.begin(), found.reasons.end());
+  if (explains_passes) notes.insert(notes.end(), found.reasons.begin(), found.reasons.end());
   if (!room.owners.empty())
     notes.push_back("these counters are someone else's, and are left alone:\n" + list_owners(room.owners));
 
@@ -278,7 +278,7 @@ std::vector<Track> CoreTracks::through_perf(const Core& core, std::span<const Cp
     }
   }
   const Schedule found = schedule(events, resources);
-  notes.insert(notes.end(), found.reasons.begin(), found.reasons.end());
+  if (explains_passes) notes.insert(notes.end(), found.reasons.begin(), found.reasons.end());
   // For these events the kernel gives each sibling half the counters, so it must be free to split a pass.
   const bool split_up = host_.topology().smt() && std::any_of(events.begin(), events.end(), [&](const Event& event) {
                           return corrupts_sibling(pmu, event);

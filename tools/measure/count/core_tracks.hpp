@@ -31,6 +31,8 @@ class CoreTracks {
   [[nodiscard]] std::vector<Track> through_perf(const Core& core, std::span<const CpuId> cpus,
                                                 std::span<const Event> events, std::vector<std::string>& notes);
 
+  bool explains_passes = true;  ///< Whether notes say why events need several passes.
+
  private:
   struct Probed {
     CoreUsage usage;

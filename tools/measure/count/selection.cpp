@@ -55,14 +55,6 @@ void make_user_only(Event& event) {
 
 bool is_box_event(const Event& event) { return event.unit != core_unit && event.unit != software_unit; }
 
-std::vector<std::string> split_all_events(std::span<const std::string> lists) {
-  std::vector<std::string> texts;
-  for (const std::string& list : lists) {
-    for (std::string& text : split_events(list)) texts.push_back(std::move(text));
-  }
-  return texts;
-}
-
 void Selection::add(const Event& event, const Core* core, std::size_t request) {
   Row& row = rows.emplace_back(Row{event, core, request});
   for (const Event& term : event.terms.empty() ? std::span(&event, 1) : std::span(event.terms)) {

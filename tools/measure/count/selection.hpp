@@ -35,8 +35,6 @@ struct Selection {
 };
 
 [[nodiscard]] bool is_box_event(const Event& event);
-/// The events of several -e options, one text each.
-[[nodiscard]] std::vector<std::string> split_all_events(std::span<const std::string> lists);
 
 /// Resolves events, one text each, as split_events() gives them. On CPUs of several types each type gets its own row.
 [[nodiscard]] Selection select_events(Host& host, std::span<const std::string> texts, const Placement& placement);

@@ -1,1 +1,0 @@
-pmukit_test(attribution pmukit_profile)
