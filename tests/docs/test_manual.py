@@ -42,4 +42,4 @@ def test_links_lead_somewhere():
 def test_the_readme_shows_the_demos_true_output():
     demo = re.search(r"build/pmukit (sweep .*)", (SOURCE / "dev").read_text())[1]
     shown = re.search(rf"\$ pmukit {re.escape(demo)}\n(.*?)```", (SOURCE / "README.md").read_text(), re.S)[1]
-    assert shown.replace("...\n", "") in run(*demo.split()).stdout
+    assert shown == run(*demo.split()).stdout

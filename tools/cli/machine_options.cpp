@@ -2,6 +2,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/tools/cli/catalogue_options.hpp"
+#include "pmukit/tools/measure/cluster/rank.hpp"
 
 namespace pmukit::cli {
 
@@ -41,7 +42,7 @@ HostOptions CommandHost::options_from(const Arguments& arguments, bool kernel_by
   options.seed = arguments.number("seed", 1, 0, UINT64_MAX);
   options.catalogue = catalogue_from(arguments);
   options.catalogue.kernel_by_default = kernel_by_default;
-  if (arguments.has("trace")) trace_file_.emplace(arguments.text("trace"));
+  if (arguments.has("trace")) trace_file_.emplace(expand_rank_pattern(arguments.text("trace")));
   if (dry_run_ || trace_file_) options.trace = [this](std::string_view line) { trace(line); };
   return options;
 }

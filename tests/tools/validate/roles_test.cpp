@@ -3,8 +3,8 @@
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tests/support/testing.hpp"
-#include "pmukit/tools/measure/count/box_tracks.hpp"
 #include "pmukit/tools/validate/claims.hpp"
+#include "pmukit/uncore/encoder.hpp"
 
 namespace pmukit {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 void each_claimed_event(const std::string& name, const CatalogueOptions& options,
                         const std::function<void(const Catalogue&, const std::vector<std::string_view>&)>& visit) {
   const CpuModel model = parse_model(name);
-  const auto boxes = host_box_encoder(model);
+  const auto boxes = box_encoder(model);
   for (const CoreType type : core_types(model)) {
     const Catalogue catalogue(model, type, describe_core(model, type), boxes.get(), options);
     const ClaimSet claims = load_claims(families_of(model, type), {});
