@@ -1,5 +1,6 @@
 #include "pmukit/msr/pci.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <cstdio>
 
@@ -15,7 +16,7 @@ std::vector<PciFunction> intel_pci_functions(Machine& machine) {
     // Segments past 16 bits are made up by VMD and by hypervisors, and hold no boxes.
     if (sscanf(name.c_str(), "%x:%x:%x.%x", &segment, &bus, &device, &function) != 4 || segment > 0xffff) continue;
     const auto id = [&](const char* file) {
-      return to_number(machine.read_file(folder + "/" + name + file).value_or(""));
+      return to_number(machine.read_file(fmt::format("{}/{}{}", folder, name, file)).value_or(""));
     };
     if (id("/vendor") != 0x8086) continue;
     functions.push_back(

@@ -21,29 +21,58 @@ SEVEN_EVENTS = "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles"
 
 def median_seconds(command):
     with tempfile.NamedTemporaryFile() as report:
-        subprocess.run(["hyperfine", "-N", "--warmup", "5", "--min-runs", "30", "--max-runs", "300", "--style", "none",
-                        "--export-json", report.name, command], check=True, stderr=subprocess.DEVNULL)
+        subprocess.run(
+            [
+                "hyperfine",
+                "-N",
+                "--warmup",
+                "5",
+                "--min-runs",
+                "30",
+                "--max-runs",
+                "300",
+                "--style",
+                "none",
+                "--export-json",
+                report.name,
+                command,
+            ],
+            check=True,
+            stderr=subprocess.DEVNULL,
+        )
         return json.load(report)["results"][0]["median"]
 
 
 def show_ratio(job, peer, peer_seconds, our_seconds, mebibytes=None):
-    theirs = f"{peer:<24}{peer_seconds * 1000:>11.1f} ms{peer_seconds / our_seconds:>8.1f}x" if peer_seconds else f"{'no peer':<47}"
-    print(f"{job:<52}{our_seconds * 1000:>10.2f} ms  {theirs}" + (f"{mebibytes:>7.0f} MiB" if mebibytes else ""), flush=True)
+    line = f"{job:<52}{our_seconds * 1000:>10.2f} ms  "
+    line += (
+        f"{peer:<26}{peer_seconds * 1000:>11.1f} ms{peer_seconds / our_seconds:>8.1f}x" if peer_seconds else " " * 49
+    )
+    print(line + (f"{mebibytes:>7.0f} MiB" if mebibytes else ""), flush=True)
 
 
 def start():
     """Whole processes, whose time is mostly their start."""
     lists = f"--perfmon {DATA}/perfmon"
-    jobs = [("topology", ["likwid-topology", "lstopo-no-graphics"]),
-            ("stat -e task-clock -- true", ["perf stat -e task-clock -- true"]),
-            ("events encode --model haswell-ep L1D.REPLACEMENT", ["perf list"])]
+    jobs = [
+        ("topology", ["likwid-topology", "lstopo-no-graphics"]),
+        ("stat -e task-clock -- true", ["perf stat -e task-clock -- true"]),
+        ("events encode --model haswell-ep L1D.REPLACEMENT", ["perf list"]),
+    ]
     if DATA.exists():
-        jobs += [(f"events encode --model haswell-ep L1D.REPLACEMENT {lists}", ["perf list"]),
-                 (f"events encode --model icelake-sp UNC_M2M_RxC_AD_INSERTS {lists}", ["perf list"])]
+        jobs += [
+            (f"events encode --model haswell-ep L1D.REPLACEMENT {lists}", ["perf list"]),
+            (f"events encode --model icelake-sp UNC_M2M_RxC_AD_INSERTS {lists}", ["perf list"]),
+        ]
     for job, peers in jobs:
         ours = median_seconds(f"{shlex.quote(str(PMUKIT))} {job}")
         for peer in (peer for peer in peers if shutil.which(peer.split()[0])):
-            show_ratio(job.replace(lists, "(lists)").replace("events ", "").replace("--model ", ""), peer.split(" -")[0], median_seconds(peer), ours)
+            show_ratio(
+                job.replace(lists, "(lists)").replace("events ", "").replace("--model ", ""),
+                peer.split(" -")[0],
+                median_seconds(peer),
+                ours,
+            )
 
 
 def traced(*arguments):
@@ -54,14 +83,19 @@ def traced(*arguments):
 
 def register_accesses():
     """Counted in traces of the simulated machine, which makes the same accesses as a real one."""
+
     def between_start_and_stop(text):
         return text.split("# start\n")[1].split("# stop\n")[0]
+
     intervals = ["--duration", 1.05, "-I", 100]
-    print(f"accesses per CPU in one interval of 4 + 3 events: {(len(accesses(between_start_and_stop(traced(*intervals)))) - 12) / 120:g}")
+    reads = sum(line[0] == "R" for line in accesses(between_start_and_stop(traced(*intervals))))
+    print(f"accesses per CPU in one interval of 4 + 3 events: {reads / 10 / 12:g}")
     batches = between_start_and_stop(traced(*intervals, "--access", "msr-safe")).count("one msr-safe batch")
     print(f"system calls in one interval of 12 CPUs, by msr-safe: {(batches - 1) / 10:g}")
     lines = accesses(traced("--duration", 1).split("# start\n")[1])
-    windows = [[i for i, line in enumerate(lines) if line[:4] == ("W", "msr", str(cpu), 0x38F)][:2] for cpu in range(12)]
+    windows = [
+        [i for i, line in enumerate(lines) if line[:4] == ("W", "msr", str(cpu), 0x38F)][:2] for cpu in range(12)
+    ]
     print(f"accesses between the first start and the last stop, 12 CPUs: {windows[-1][1] - windows[0][0] - 1}")
 
 
@@ -75,18 +109,46 @@ def time_and_memory(*arguments):
 
 def growth():
     """Each job at a usual size and at ten times that, on the simulator, whose own work is included."""
+
     def experiment(cells):
         path = Path(folder) / f"cells{cells}.toml"
         path.write_text(f'machine = "sim:haswell-ep"\nworkload = "chase:16K"\nevents = "cycles"\nrepeat = {cells}\n')
         return ["run", path, "-o", path.with_suffix(".csv")]
+
+    clocks = [f"uncore_{box}/event=1/" for box in ("cha", "imc", "upi")]
     haswell = ["--machine", "sim:haswell-ep", "--format", "csv"]
     jobs = {
-        "CPUs, with CHA and iMC": ((208, 2048), lambda n: [
-            "stat", "--machine", f"sim:icelake-sp,sockets={2 if n < 1000 else 8},cores={n // (4 if n < 1000 else 16)}", "--format", "csv",
-            "--duration", 1, "-e", "cycles,instructions,UNC_CHA_CLOCKTICKS,UNC_M_CAS_COUNT.RD"]),
-        "events": ((50, 500), lambda n: ["stat", *haswell, "-C", 1, "--duration", 1, "-e",
-                                         ",".join(f"cpu/event=0xc4,cmask={i % 250},inv={i // 250}/" for i in range(n))]),
-        "thresholds": ((100, 1000), lambda n: ["sweep", *haswell, "--thresholds", f"4..{n + 3}", "--slice", 0.1, "--workload", "mixed"]),
+        "CPUs, with all boxes": (
+            (256, 2048),
+            lambda n: [
+                "stat",
+                "--machine",
+                f"sim:sapphirerapids,sockets={n // 128},cores=64",
+                "--format",
+                "csv",
+                "--duration",
+                1,
+                "-e",
+                ",".join(["cycles", "instructions", *clocks]),
+            ],
+        ),
+        "events": (
+            (50, 500),
+            lambda n: [
+                "stat",
+                *haswell,
+                "-C",
+                1,
+                "--duration",
+                1,
+                "-e",
+                ",".join(f"cpu/event=0xc4,cmask={i % 250},inv={i // 250}/" for i in range(n)),
+            ],
+        ),
+        "thresholds": (
+            (100, 1000),
+            lambda n: ["sweep", *haswell, "--thresholds", f"4..{n + 3}", "--slice", 0.1, "--workload", "mixed"],
+        ),
         "intervals": ((8640, 86400), lambda n: ["stat", *haswell, "-C", "0-3", "-I", 1000, "--duration", n]),
         "experiment cells": ((1000, 10000), experiment),
     }
@@ -102,8 +164,13 @@ def rows_of(module):
         show_ratio(*row)
 
 
-JOBS = {"start": start, "accesses": register_accesses, "growth": growth,
-        "profile": lambda: rows_of("profile_bench"), "library": lambda: rows_of("library_bench")}
+JOBS = {
+    "start": start,
+    "accesses": register_accesses,
+    "growth": growth,
+    "profile": lambda: rows_of("profile_bench"),
+    "library": lambda: rows_of("library_bench"),
+}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(JOBS):

@@ -15,11 +15,19 @@ def commands(page):
     return [line for block in blocks for line in block.replace("\\\n", " ").splitlines()]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(c.startswith("pmukit ") for c in commands(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(c.startswith("pmukit ") for c in commands(p))], ids=lambda p: p.name
+)
 def test_commands_run(page, tmp_path):
     for command in (line for line in commands(page) if line.startswith("pmukit ")):
-        done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True,
-                              env=environment(PATH=f"{BUILD}:{os.environ['PATH']}"))
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            env=environment(PATH=f"{BUILD}:{os.environ['PATH']}"),
+        )
         if done.returncode == 3 and "perf_event_paranoid" in done.stderr:
             pytest.skip(done.stderr)
         assert done.returncode == 0, f"{command}\n{done.stderr}"

@@ -45,13 +45,17 @@ def set_online(cpu, online):
 
 def check_topology():
     """Our packages, dies and cores group the CPUs as the kernel's do, also with CPUs offline."""
+
     def groups(rows):
         return sorted(sorted(cpu for cpu, key in rows if key == wanted) for wanted in {key for _, key in rows})
+
     for offline in ([], [1, 4, 5]):
         for cpu in offline:
             set_online(cpu, 0)
         ours = json.loads(pmukit("topology", "--format", "json").stdout)["cpus"]
-        theirs = [[*map(int, line.split(","))] for line in shell("lscpu -b -p=cpu,socket,core").splitlines() if line[0] != "#"]
+        theirs = [
+            [*map(int, line.split(","))] for line in shell("lscpu -b -p=cpu,socket,core").splitlines() if line[0] != "#"
+        ]
         dies = [(cpu, (CPUS / f"cpu{cpu}/topology/die_cpus_list").read_text()) for cpu, _, _ in theirs]
         assert groups([(c["cpu"], c["package"]) for c in ours]) == groups([(c, s) for c, s, _ in theirs])
         assert groups([(c["cpu"], (c["package"], c["die"])) for c in ours]) == groups(dies)
@@ -66,15 +70,19 @@ def check_reads_and_writes_agree_with_msr_tools():
     shell(f"wrmsr -p 3 {KEEPS_VALUES} 0xfedcba9876543210")
     rows = json.loads(pmukit("msr", "read", KEEPS_VALUES, "--format", "json").stdout)["registers"]
     assert [int(row["value"], 16) for row in rows] == [int(x, 16) for x in shell(f"rdmsr -a {KEEPS_VALUES}").split()]
-    assert "0xfedcba9876543210" in pmukit("msr", "write", f"{KEEPS_VALUES}=0x8000000000000001", "--force", "-C", 3).stdout
+    assert (
+        "0xfedcba9876543210" in pmukit("msr", "write", f"{KEEPS_VALUES}=0x8000000000000001", "--force", "-C", 3).stdout
+    )
     assert shell(f"rdmsr -p 3 {KEEPS_VALUES}; rdmsr -p 2 {KEEPS_VALUES}").split() == ["8000000000000001", "0"]
     assert "faulted" in pmukit("msr", "write", "0xC0010117=1", "--force", "-C", 3, status=3).stderr
 
 
 def check_kill_9_is_restored():
     shell(f"wrmsr -p 1 {KEEPS_VALUES} 7")
-    process = subprocess.Popen([PMUKIT, "msr", "write", f"{KEEPS_VALUES}=0x20", "--force", "-C", "1", "--", "sleep", "600"],
-                               start_new_session=True)
+    process = subprocess.Popen(
+        [PMUKIT, "msr", "write", f"{KEEPS_VALUES}=0x20", "--force", "-C", "1", "--", "sleep", "600"],
+        start_new_session=True,
+    )
     eventually(lambda: shell(f"rdmsr -p 1 {KEEPS_VALUES}") == "20")
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
@@ -84,22 +92,32 @@ def check_kill_9_is_restored():
 
 def machine_state(pinned):
     """What hotplug destroys."""
-    return {"online": (CPUS / "online").read_text(), "task": os.sched_getaffinity(pinned),
-            "cpuset": shell(f"cat /proc/{pinned}/cpuset /sys/fs/cgroup/cpuset/a/cpuset.cpus /sys/fs/cgroup/cpuset/a/b/cpuset.cpus"),
-            "interrupts": shell("grep . /proc/irq/*/smp_affinity_list"), "node": shell("stat -c %a:%u:%g /dev/cpu/9/msr")}
+    return {
+        "online": (CPUS / "online").read_text(),
+        "task": os.sched_getaffinity(pinned),
+        "cpuset": shell(f"cd /sys/fs/cgroup/cpuset; cat /proc/{pinned}/cpuset a/cpuset.cpus a/b/cpuset.cpus"),
+        "interrupts": shell("grep . /proc/irq/*/smp_affinity_list"),
+        "node": shell("stat -c %a:%u:%g /dev/cpu/9/msr"),
+    }
 
 
 def check_isolation_is_undone_however_it_ends():
     pinned = subprocess.Popen(["sleep", "600"]).pid
-    shell(f"""mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir cpuset; mount -t cgroup -o cpuset none cpuset
-              mkdir -p cpuset/a/b; cd cpuset/a; echo 0 | tee cpuset.mems b/cpuset.mems; echo 0-1,9-10 > cpuset.cpus
-              echo 9-10 > b/cpuset.cpus; echo {pinned} > b/tasks; taskset -pc 9 {pinned}
-              echo 9 > /proc/irq/4/smp_affinity_list; echo moved > /dev/ttyS0; chmod 660 /dev/cpu/9/msr; chgrp 12 /dev/cpu/9/msr""")
+    shell(
+        f"""mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup
+              mkdir cpuset; mount -t cgroup -o cpuset none cpuset; mkdir -p cpuset/a/b; cd cpuset/a
+              echo 0 | tee cpuset.mems b/cpuset.mems; echo 0-1,9-10 > cpuset.cpus; echo 9-10 > b/cpuset.cpus
+              echo {pinned} > b/tasks; taskset -pc 9 {pinned}
+              echo 9 > /proc/irq/4/smp_affinity_list; echo moved > /dev/ttyS0
+              chmod 660 /dev/cpu/9/msr; chgrp 12 /dev/cpu/9/msr"""
+    )
     set_online(11, 0)
     before = machine_state(pinned)
     for modes, online in [("single-thread", "0-8,10"), ("one-core", "0-5,8")]:
         for ending, status in [("true", 0), ("exit 5", 5), ("kill -9 $PPID", -signal.SIGKILL)]:
-            done = pmukit("isolate", "--isolate", modes, "-C", 8, "--", "sh", "-c", f"cat {CPUS}/online; {ending}", status=status)
+            done = pmukit(
+                "isolate", "--isolate", modes, "-C", 8, "--", "sh", "-c", f"cat {CPUS}/online; {ending}", status=status
+            )
             assert done.stdout.strip() == online, done.stdout
             eventually(no_journal)
             assert machine_state(pinned) == before, (modes, ending, machine_state(pinned), before, done.stderr)
@@ -121,14 +139,18 @@ def check_isolation_rolls_back_if_one_cpu_refuses():
 def check_each_obstacle_has_its_own_diagnosis():
     """The guest reports no PMU, so a served cpuid file stands beside the real msr nodes. Lockdown is last: it stays."""
     assert "no performance counters" in pmukit("sweep", "-C", 1, "--", "true", status=3).stderr
-    shell("modprobe cuse; mkdir -p /tmp/served /tmp/run /tmp/root/run; chmod 777 /tmp/root/run; cd /tmp/root; ln -s /sys /proc .")
+    shell("modprobe cuse; mkdir -p /tmp/served /tmp/run /tmp/root/run; chmod 777 /tmp/root/run")
+    shell("ln -s /sys /proc /tmp/root")
     subprocess.Popen([BUILD / "tests/serve_tree", "haswell-ep,cores=3", "/tmp/served", "/tmp/run"])
     eventually(lambda: os.path.exists("/tmp/served/dev"))
     for cpu in range(12):
-        shell(f"mkdir -p /tmp/root/dev/cpu/{cpu}; cd /tmp/root/dev/cpu/{cpu}; ln -s /dev/cpu/{cpu}/msr /tmp/served/dev/cpu/{cpu}/cpuid .")
+        nodes = f"dev/cpu/{cpu}"
+        shell(f"mkdir -p /tmp/root/{nodes}; ln -s /{nodes}/msr /tmp/served/{nodes}/cpuid /tmp/root/{nodes}")
 
     def count(status=3):
-        done = pmukit("stat", "--root", "/tmp/root", "-C", 1, "-e", "r81d0", "--duration", 0.01, "--format", "json", status=status)
+        done = pmukit(
+            "stat", "--root", "/tmp/root", "-C", 1, "-e", "r81d0", "--duration", 0.01, "--format", "json", status=status
+        )
         assert status == 4 or done.stdout == ""
         return done
 
@@ -145,7 +167,8 @@ def check_each_obstacle_has_its_own_diagnosis():
     assert "allow_writes=off" in count().stderr
     shell("rmmod msr")
     assert "modprobe msr" in count().stderr
-    shell("modprobe msr; mount -t securityfs none /sys/kernel/security; echo integrity > /sys/kernel/security/lockdown")
+    shell("modprobe msr; mount -t securityfs none /sys/kernel/security")
+    shell("echo integrity > /sys/kernel/security/lockdown")
     assert "is in lockdown" in count().stderr
     shell("umount /sys/kernel/security")
     assert "is in lockdown" in count().stderr

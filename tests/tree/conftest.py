@@ -42,8 +42,14 @@ class Tree:
         command = [PMUKIT, "stat", "--root", self.root, "-C", str(cpu), "--format", "json", *arguments]
         if "--" not in arguments:
             command += ["--duration", "60"]
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-                                   env=environment(), start_new_session=True)
+        process = subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=environment(),
+            start_new_session=True,
+        )
         self.started.append(process)
         wait_until(lambda: self.rdmsr(cpu, 0x38F) not in (0, 0x70000000F, 0xF))
         return process
@@ -59,7 +65,9 @@ def tree(tmp_path):
     served = Tree(tmp_path / "root", tmp_path / "run")
     served.root.mkdir()
     served.run_folder.mkdir()
-    server = subprocess.Popen([BUILD / "tests/serve_tree", "haswell-ep,sockets=1,cores=2", served.root, served.run_folder])
+    server = subprocess.Popen(
+        [BUILD / "tests/serve_tree", "haswell-ep,sockets=1,cores=2", served.root, served.run_folder]
+    )
     wait_until(lambda: (served.root / "dev").exists() or server.poll() is not None)
     if server.poll() is not None:
         pytest.skip("FUSE cannot mount here")

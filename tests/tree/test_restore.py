@@ -31,10 +31,23 @@ def kill_with_guardian(tree, *arguments):
     wait_until(lambda: "stale" in run("doctor", "--root", tree.root).stdout)
 
 
-@pytest.mark.parametrize("watchdog, options", [
-    (0, ["-C", "0-1", "-e", f"{LATENCY},instructions"]),
-    (1, ["-C", "1", "-e", "r81d0,cpu/event=0xb7,umask=1,offcore_rsp=0x10001/,cycles", "--isolate", "single-thread,no-prefetch"]),
-])
+@pytest.mark.parametrize(
+    "watchdog, options",
+    [
+        (0, ["-C", "0-1", "-e", f"{LATENCY},instructions"]),
+        (
+            1,
+            [
+                "-C",
+                "1",
+                "-e",
+                "r81d0,cpu/event=0xb7,umask=1,offcore_rsp=0x10001/,cycles",
+                "--isolate",
+                "single-thread,no-prefetch",
+            ],
+        ),
+    ],
+)
 def test_a_kill_after_every_single_write_is_restored(tree, tmp_path, watchdog, options):
     tree.set("proc/sys/kernel/nmi_watchdog", watchdog)
     for address, value in [(0x3F6, 7), (0xC4, 1234), (0x186, 0x1300C0)] + [(0x38F, 0xF)] * (not watchdog):
@@ -91,7 +104,7 @@ def test_a_torn_journal_is_used_as_far_as_it_goes(tree):
     before = tree.state()
     kill_with_guardian(tree)
     with open(tree.journals()[0], "a") as journal:
-        journal.write("0badc0de register 9 \"IA32_PE")
+        journal.write('0badc0de register 9 "IA32_PE')
     run("restore", "--root", tree.root)
     assert tree.state() == before
 

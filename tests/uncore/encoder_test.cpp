@@ -174,9 +174,9 @@ BOOST_AUTO_TEST_CASE(a_config_is_kept_whole_or_refused) {
     config |= 1ULL << 24 | 1ULL << 8 | 1ULL << *rc::gen::resize(100, rc::gen::inRange(23, 40));
     try {
       RC_ASSERT(encode_for("3F", raw_spec("qpi/config=" + hex(config))).encoding.config == config);
-      RC_ASSERT(config >> 32 == 0U);
+      RC_ASSERT((config >> 32) == 0U);
     } catch (const Error&) {
-      RC_ASSERT(config >> 32 != 0U);
+      RC_ASSERT((config >> 32) != 0U);
     }
   }));
 }

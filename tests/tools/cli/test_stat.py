@@ -28,8 +28,11 @@ def perf_allowed():
 def test_readings_come_per_cpu_and_in_total():
     result = run_json("stat", *HASWELL, "-C", "2,13", "-e", "r81d0:u,instructions:u", *L1_CHASE)
     assert [(r["event"], r["scope"], r["value"]) for r in result["readings"]] == [
-        ("r81d0:u", "cpu2", LOADS), ("r81d0:u", "cpu13", LOADS),
-        ("instructions:u", "cpu2", 3 * LOADS), ("instructions:u", "cpu13", 3 * LOADS)]
+        ("r81d0:u", "cpu2", LOADS),
+        ("r81d0:u", "cpu13", LOADS),
+        ("instructions:u", "cpu2", 3 * LOADS),
+        ("instructions:u", "cpu13", 3 * LOADS),
+    ]
     assert [total["value"] for total in result["totals"]] == [2 * LOADS, 6 * LOADS]
     assert (result["counted"], result["machine"]["access"], result["events"][0]["config"]) == ("cpus", "msr", "0x81d0")
     assert result["cpu_time"]["not_command_share"] < 0.01
@@ -38,7 +41,11 @@ def test_readings_come_per_cpu_and_in_total():
 @pytest.mark.parametrize("output", ["csv", "json"])
 def test_intervals_add_up_to_the_total(output):
     arguments = ["stat", *HASWELL, "-e", "r81d0:u", *L1_CHASE, "-I", 1]
-    rows = run_json(*arguments)["intervals"] if output == "json" else csv.DictReader(io.StringIO(run(*arguments, "--format", "csv").stdout))
+    rows = (
+        run_json(*arguments)["intervals"]
+        if output == "json"
+        else csv.DictReader(io.StringIO(run(*arguments, "--format", "csv").stdout))
+    )
     values = [int(row["value"]) for row in rows if row["time"] and row["scope"] == "total"]
     assert len(values) == 7 and sum(values) == LOADS
 
@@ -68,7 +75,17 @@ def test_types_of_core_are_never_pooled():
 
 def test_the_paranoid_level_decides_what_a_user_may_count():
     def as_user(level, *options, status=0):
-        return run("stat", "--machine", f"sim:haswell-ep,root=off,paranoid={level}", *L1_CHASE, "-e", "cycles", *options, status=status)
+        return run(
+            "stat",
+            "--machine",
+            f"sim:haswell-ep,root=off,paranoid={level}",
+            *L1_CHASE,
+            "-e",
+            "cycles",
+            *options,
+            status=status,
+        )
+
     assert "cycles:u" in as_user(2, "--access", "perf").stdout
     assert "cycles:u" not in as_user(1, "--access", "perf").stdout
     assert "through perf: all that runs on CPU 3" in as_user(0, "-C", 3).stdout
@@ -77,17 +94,20 @@ def test_the_paranoid_level_decides_what_a_user_may_count():
     assert "permission denied" in refused and "perf_event_paranoid is 2" in refused
 
 
-@pytest.mark.parametrize("arguments, status, message", [
-    ([*HASWELL], 2, "nothing to measure"),
-    ([*HASWELL, "--", "true"], 3, "cannot run 'true'"),
-    ([*HASWELL, "--workload", "chase:1"], 2, "size"),
-    ([*HASWELL, *L1_CHASE, "-I", 10, "-r", 2], 2, "-I"),
-    ([*HASWELL, *L1_CHASE, "-o", "/nonexistent/out.csv"], 2, "/nonexistent/out.csv"),
-    (["--machine", "sim:pentium", *L1_CHASE], 2, "haswell-ep"),
-    (["--access", "msr", "--", "true"], 2, "needs -C"),
-    (["-e", "task-clock", "--", "no-such-program"], 2, "not found"),
-    (["-e", "task-clock", "true"], 2, "goes after --"),
-])
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        ([*HASWELL], 2, "nothing to measure"),
+        ([*HASWELL, "--", "true"], 3, "cannot run 'true'"),
+        ([*HASWELL, "--workload", "chase:1"], 2, "size"),
+        ([*HASWELL, *L1_CHASE, "-I", 10, "-r", 2], 2, "-I"),
+        ([*HASWELL, *L1_CHASE, "-o", "/nonexistent/out.csv"], 2, "/nonexistent/out.csv"),
+        (["--machine", "sim:pentium", *L1_CHASE], 2, "haswell-ep"),
+        (["--access", "msr", "--", "true"], 2, "needs -C"),
+        (["-e", "task-clock", "--", "no-such-program"], 2, "not found"),
+        (["-e", "task-clock", "true"], 2, "goes after --"),
+    ],
+)
 def test_mistakes_are_named(arguments, status, message):
     assert message in run("stat", *arguments, status=status).stderr
 
@@ -106,9 +126,12 @@ def test_a_label_stays_text_in_csv():
 def test_software_events_count_a_real_process_and_its_children(perf_allowed):
     def faults(pages):
         touch = f"import mmap; m = mmap.mmap(-1, {pages * mmap.PAGESIZE}); m[::{mmap.PAGESIZE}] = b'x' * {pages}"
-        result = run_json("stat", "-e", "page-faults,task-clock", "--", "sh", "-c", f'{sys.executable} -c "{touch}"; true')
+        result = run_json(
+            "stat", "-e", "page-faults,task-clock", "--", "sh", "-c", f'{sys.executable} -c "{touch}"; true'
+        )
         assert result["counted"] == "process" and not result["machine"]["simulated"]
         return result["totals"][0]["value"]
+
     assert faults(5001) - faults(1) == pytest.approx(5000, abs=50)
 
 
@@ -135,10 +158,22 @@ def test_doctor_changes_nothing_unless_it_probes(tmp_path):
     def examine(*options):
         result = run_json("doctor", *HASWELL, "--trace", tmp_path / "trace", *options)
         return result["checks"], [line for line in (tmp_path / "trace").read_text().splitlines() if line[0] == "W"]
+
     found, writes = examine()
     assert writes == [] and "taints the kernel until reboot" in str(found)
-    assert {check["check"] for check in found} >= {"pmu", "hypervisor", "msr", "msr-safe", "lockdown", "allow_writes",
-                                                   "watchdog", "paranoid", "counters", "journals", "erratum"}
+    assert {check["check"] for check in found} >= {
+        "pmu",
+        "hypervisor",
+        "msr",
+        "msr-safe",
+        "lockdown",
+        "allow_writes",
+        "watchdog",
+        "paranoid",
+        "counters",
+        "journals",
+        "erratum",
+    }
     found, writes = examine("--probe")
     assert found[-1]["status"] == "ok" and len(writes) == 2
 
@@ -146,22 +181,39 @@ def test_doctor_changes_nothing_unless_it_probes(tmp_path):
 def test_msr_decode_names_every_field():
     fields = {row["field"]: row["decimal"] for row in run_json("msr", "decode", "perfevtsel3=0x24301cd")["fields"]}
     assert {name: value for name, value in fields.items() if value} == {
-        "event": 0xCD, "umask": 1, "usr": 1, "os": 1, "enable": 1, "cmask": 2}
+        "event": 0xCD,
+        "umask": 1,
+        "usr": 1,
+        "os": 1,
+        "enable": 1,
+        "cmask": 2,
+    }
 
 
-@pytest.mark.parametrize("assignment, message", [
-    ("0x3f6=0x10000", "reserved"), ("0x1234=1", "does not know"), ("0x600=0", "--force"), ("0x1000003f6=1", "address"),
-    ("0x186=umask=0x100", "umask"), ("NOPE=1", "NOPE"), ("0x186=4301cd", "0x"),
-])
+@pytest.mark.parametrize(
+    "assignment, message",
+    [
+        ("0x3f6=0x10000", "reserved"),
+        ("0x1234=1", "does not know"),
+        ("0x600=0", "--force"),
+        ("0x1000003f6=1", "address"),
+        ("0x186=umask=0x100", "umask"),
+        ("NOPE=1", "NOPE"),
+        ("0x186=4301cd", "0x"),
+    ],
+)
 def test_msr_write_refuses_what_may_be_a_slip(assignment, message):
     assert message in run("msr", "write", assignment, *HASWELL, "-C", 1, status=2).stderr
 
 
-@pytest.mark.parametrize("machine, modes, note", [
-    ("haswell-ep,cores=2", "single-thread", "isolating CPU 1: 5 offline"),
-    ("haswell-ep,cores=2", "one-core", "isolating CPU 2: 3,6-7 offline, 0-2,4-5 online"),
-    ("haswell-ep,cores=2,sockets=1", "one-core", "isolating CPU 0: 1-3 offline"),
-])
+@pytest.mark.parametrize(
+    "machine, modes, note",
+    [
+        ("haswell-ep,cores=2", "single-thread", "isolating CPU 1: 5 offline"),
+        ("haswell-ep,cores=2", "one-core", "isolating CPU 2: 3,6-7 offline, 0-2,4-5 online"),
+        ("haswell-ep,cores=2,sockets=1", "one-core", "isolating CPU 0: 1-3 offline"),
+    ],
+)
 def test_isolation_chooses_its_cpu_around_cpu_0(machine, modes, note):
     assert note in run("isolate", "--machine", f"sim:{machine}", "--isolate", modes, *L1_CHASE).stderr
     assert "CPU 0 cannot go offline" in run("isolate", *HASWELL, "--isolate", modes, "-C", 24, *L1_CHASE).stderr

@@ -118,8 +118,8 @@ BOOST_AUTO_TEST_CASE(msr_safe_that_drops_bits_or_lacks_a_register_gives_no_numbe
     std::string list = msr_safe_allowlist(host);
     rig.files()["/dev/cpu/msr_allowlist"] = list.replace(list.find(from), std::string_view(from).size(), to);
     const auto before = rig.state();
-    const Result result = rig.count("1", "cpu/event=0xcd,umask=1,ldlat=3/",
-                                    [](auto& request) { request.where.access = Route::msr_safe; });
+    Result result = rig.count("1", "cpu/event=0xcd,umask=1,ldlat=3/",
+                              [](auto& request) { request.where.access = Route::msr_safe; });
     BOOST_TEST(rig.state() == before, boost::test_tools::per_element());
     return result;
   };
