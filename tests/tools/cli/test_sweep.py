@@ -44,7 +44,7 @@ def test_each_generation_gets_its_whole_recipe_in_order(model, cpu, counter, cod
         (0x186 + counter, 0x430000 | code),
     ]
     start = made.index(recipe[0])
-    assert made[start : start + len(recipe)] == recipe
+    assert made[start:start + len(recipe)] == recipe
     assert ((0x186, 0x438203) in made) == aux
     assert (0x38F, 1 << counter | aux) in made[start:]
     assert all(address != 0x600 for address, _ in made)
@@ -64,7 +64,7 @@ def test_nehalem_is_reset_before_it_counts():
         (0x38F, 0),
         *(w for n in range(4) for w in [(0x186 + n, 0), (0xC1 + n, 0)]),
     ]
-    assert made[1 : 1 + len(sequence)] == sequence
+    assert made[1:1 + len(sequence)] == sequence
 
 
 def test_sandy_bridge_ep_turns_its_fast_paths_off_everywhere_and_back_on():

@@ -279,6 +279,7 @@ def test_refusals(tmp_path, machine, options, status, message):
     assert message in done.stderr and not list(tmp_path.iterdir())
 
 
+@needs_perf
 def test_uncore_counts_become_an_event_that_perf_reads_too(tmp_path):
     path = tmp_path / "app.data"
     lines = 1 << 24
@@ -287,8 +288,6 @@ def test_uncore_counts_become_an_event_that_perf_reads_too(tmp_path):
     assert counts["attributed"] + counts["unattributed"] == pytest.approx(lines, rel=1e-3)
     events = {event["name"]: event["period"] for event in run_json("report", path)["events"]}
     assert events["UNC_M_CAS_COUNT.RD"] == counts["attributed"] > 0.99 * lines
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
     done = subprocess.run(["perf", "script", "-i", path, "-F", "event,period"], capture_output=True, text=True)
     periods = [int(line.split()[0]) for line in done.stdout.splitlines() if "UNC_M_CAS_COUNT.RD" in line]
     assert sum(periods) == counts["attributed"] and "out of order" not in done.stderr
@@ -297,5 +296,6 @@ def test_uncore_counts_become_an_event_that_perf_reads_too(tmp_path):
 def test_sandy_bridge_ep_records_load_latency_with_its_remedy(tmp_path):
     options = ["--machine", "sim:sandybridge-ep", "--load-latency", 30, "--workload", "chase:64M"]
     run("record", *options, "-o", tmp_path / "app.data", "--trace", tmp_path / "trace")
-    writes = [line.split()[3:5] for line in (tmp_path / "trace").read_text().splitlines() if line.startswith("W msr 0 ")]
+    trace = (tmp_path / "trace").read_text().splitlines()
+    writes = [line.split()[3:5] for line in trace if line.startswith("W msr 0 ")]
     assert writes == [["0x39c", "0x1"], ["0x39c", "0x0"]]
