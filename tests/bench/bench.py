@@ -4,16 +4,16 @@ bench.py [start] [accesses] [growth] [profile] [library]
 """
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import library_bench  # noqa: E402
+import profile_bench  # noqa: E402
 from harness import DATA, PMUKIT, accesses, run  # noqa: E402
 
 SEVEN_EVENTS = "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles"
@@ -99,14 +99,6 @@ def register_accesses():
     print(f"accesses between the first start and the last stop, 12 CPUs: {windows[-1][1] - windows[0][0] - 1}")
 
 
-def time_and_memory(*arguments):
-    started = time.perf_counter()
-    process = subprocess.Popen([PMUKIT, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-
 def growth():
     """Each job at a usual size and at ten times that, on the simulator, whose own work is included."""
 
@@ -155,12 +147,12 @@ def growth():
     with tempfile.TemporaryDirectory() as folder:
         for name, (sizes, command) in jobs.items():
             for size in sizes:
-                seconds, mebibytes = time_and_memory(*command(size))
+                seconds, mebibytes = profile_bench.timed([PMUKIT, *command(size)])
                 show_ratio(f"{size} {name}", "", None, seconds, mebibytes)
 
 
-def rows_of(module):
-    for row in __import__(module).rows():
+def show_rows(rows):
+    for row in rows():
         show_ratio(*row)
 
 
@@ -168,8 +160,8 @@ JOBS = {
     "start": start,
     "accesses": register_accesses,
     "growth": growth,
-    "profile": lambda: rows_of("profile_bench"),
-    "library": lambda: rows_of("library_bench"),
+    "profile": lambda: show_rows(profile_bench.rows),
+    "library": lambda: show_rows(library_bench.rows),
 }
 
 if __name__ == "__main__":

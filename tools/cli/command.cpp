@@ -96,7 +96,9 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
       arguments.options[given.string_key].push_back(value);
     }
   } catch (const po::error& error) {
-    bad_input("{}. See 'pmukit {} --help'", error.what(), command.name);
+    const bool wants_model = std::string_view(error.what()).ends_with("option '--model'");
+    bad_input("{}. {}See 'pmukit {} --help'", error.what(),
+              wants_model ? "For a CPU that you do not have, use --machine sim:MODEL. " : "", command.name);
   }
   if (command.operands == nullptr && !arguments.operands.empty()) {
     bad_input("unexpected argument '{}'{}", arguments.operands[0],

@@ -261,8 +261,9 @@ class UncoreObserver final : public RecordObserver {
       table.rows.push_back({name, shown(found.attributed), shown(found.unattributed + found.owed),
                             shown(baseline_[total.event] * elapsed), status});
       remarks.push_back(
-          sound ? fmt::format("{} has {:.0f} more that fell to no sample, and an idle baseline of {:.0f} was taken off",
-                              name, found.unattributed + found.owed, baseline_[total.event] * elapsed)
+          sound ? fmt::format("{} has {} more that fell to no sample, and an idle baseline of {} was taken off", name,
+                              std::llround(found.unattributed + found.owed),
+                              std::llround(baseline_[total.event] * elapsed))
                 : fmt::format("{} is {}", name, status));
       if (!sound) writer.header().events[found.event].name = fmt::format("{} ({})", name, upper(status));
       result.invalid = result.invalid || is_invalid(total.status) || crowded;

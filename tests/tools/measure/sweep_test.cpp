@@ -112,6 +112,8 @@ BOOST_AUTO_TEST_CASE(an_event_that_fails_the_self_check_gives_no_numbers_or_goes
                          .thresholds = "32"};
     const Result result = sweep(host, request);
     BOOST_TEST(status(result, "points", 0) == "does-not-count");
+    BOOST_TEST(has_note(
+        result, ignores_threshold ? "counted 1000 at threshold 3 and 1000" : "counted 0 at threshold 3 and 0 at"));
     BOOST_TEST(
         (result.invalid && cell(result, "points", 0, "count").is_null() && cell(result, "bins", 0, "share").is_null()));
     request.where.access = Route::automatic;

@@ -101,12 +101,17 @@ class Doctor {
   }
 
   void check_write_guards() {
-    const auto shown = [&](const char* path) { return machine_.read_file(path).value_or("cannot be seen from here"); };
-    const bool locked = lockdown_mode(machine_).has_value();
-    add("lockdown", locked ? "problem" : "ok", locked ? lockdown_cause : shown("/sys/kernel/security/lockdown"));
-    const bool off = msr_writes_switched_off(machine_);
-    add("allow_writes", off ? "problem" : "ok",
-        off ? writes_off_cause : shown("/sys/module/msr/parameters/allow_writes"));
+    const auto check = [&](const char* name, const char* path, bool forbids, const char* cause) {
+      const auto shown = machine_.read_file(path);
+      add(name,
+          forbids ? "problem"
+          : shown ? "ok"
+                  : "note",
+          forbids ? cause : shown.value_or("cannot be seen from here"));
+    };
+    check("lockdown", "/sys/kernel/security/lockdown", lockdown_mode(machine_).has_value(), lockdown_cause);
+    check("allow_writes", "/sys/module/msr/parameters/allow_writes", msr_writes_switched_off(machine_),
+          writes_off_cause);
     const bool tainted = (to_number(machine_.read_file("/proc/sys/kernel/tainted").value_or("")).value_or(0) & 4) != 0;
     add("taint", "note",
         fmt::format("any MSR write taints the kernel until reboot{}.\nIf that matters to your vendor's support, use "

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/tools/measure/count/count.hpp"
@@ -52,10 +53,9 @@ SelfCheck check_load_latency(Attempt& attempt, const Core& core) {
   }
   if (host.bus().dry_run()) return {};
   const bool passed = found[0].value > 0 && found[1].value <= found[0].value * hardly_any;
-  return {
-      passed ? Status::ok : Status::does_not_count,
-      fmt::format("load latency {} its self-check: loads that hit L1 counted {:.0f} at threshold 3 and {:.0f} at 1024",
-                  passed ? "passes" : "fails", found[0].value, found[1].value)};
+  return {passed ? Status::ok : Status::does_not_count,
+          fmt::format("load latency {} its self-check: loads that hit L1 counted {} at threshold 3 and {} at 1024",
+                      passed ? "passes" : "fails", std::llround(found[0].value), std::llround(found[1].value))};
 }
 
 }  // namespace pmukit

@@ -19,6 +19,8 @@ std::vector<std::uint64_t> parse_value_list(std::string_view text, std::string_v
   for (const std::string_view piece : split(text, ',')) {
     const std::size_t dots = piece.find("..");
     if (dots == std::string_view::npos) {
+      if (piece.find('-', 1) != std::string_view::npos)
+        bad_input("'{}' is no list of values: a range is written 4..64", piece);
       add(parse_number(piece, what, min, max));
       continue;
     }
