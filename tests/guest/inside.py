@@ -69,7 +69,8 @@ def check_topology():
 def check_reads_and_writes_agree_with_msr_tools():
     shell(f"wrmsr -p 3 {KEEPS_VALUES} 0xfedcba9876543210")
     rows = json.loads(pmukit("msr", "read", KEEPS_VALUES, "--format", "json").stdout)["registers"]
-    assert [int(row["value"], 16) for row in rows] == [int(x, 16) for x in shell(f"rdmsr -a {KEEPS_VALUES}").split()]
+    theirs = [int(shell(f"rdmsr -p {cpu} {KEEPS_VALUES}"), 16) for cpu in range(12)]
+    assert [int(row["value"], 16) for row in rows] == theirs and theirs[3] == 0xFEDCBA9876543210
     assert (
         "0xfedcba9876543210" in pmukit("msr", "write", f"{KEEPS_VALUES}=0x8000000000000001", "--force", "-C", 3).stdout
     )
