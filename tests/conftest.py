@@ -1,12 +1,20 @@
 """Collects the cases of the Boost.Test programs, so that one run reports all tests and all skips."""
 
 import re
+import signal
 import subprocess
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 from harness import BUILD, environment  # noqa: E402
+
+
+def pytest_configure():
+    # A shell's background job, or nohup, ignores these, and the programs that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collect_file(parent, file_path):

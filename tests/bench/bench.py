@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 import library_bench  # noqa: E402
 import profile_bench  # noqa: E402
-from harness import DATA, PMUKIT, accesses, run  # noqa: E402
+from harness import DATA, PMUKIT, accesses, run, run_json  # noqa: E402
 
 SEVEN_EVENTS = "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles"
 
@@ -107,7 +107,9 @@ def growth():
         path.write_text(f'machine = "sim:haswell-ep"\nworkload = "chase:16K"\nevents = "cycles"\nrepeat = {cells}\n')
         return ["run", path, "-o", path.with_suffix(".csv")]
 
-    clocks = [f"uncore_{box}/event=1/" for box in ("cha", "imc", "upi")]
+    boxes = run_json("topology", "--uncore", "--machine", "sim:sapphirerapids")["boxes"]
+    types = {box["unit"] for box in boxes if box["status"] != "absent"}
+    clocks = [f"uncore_{name}/event=1/" for name in sorted(types) if "free_running" not in name]
     haswell = ["--machine", "sim:haswell-ep", "--format", "csv"]
     jobs = {
         "CPUs, with all boxes": (

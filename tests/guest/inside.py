@@ -91,6 +91,18 @@ def check_kill_9_is_restored():
     assert shell(f"rdmsr -p 1 {KEEPS_VALUES}") == "7"
 
 
+def check_a_user_without_root_gets_locks_and_a_journal():
+    shell(f"wrmsr -p 2 {KEEPS_VALUES} 7; chmod 666 /dev/cpu/2/msr")
+    user = [*NOBODY, "--inh-caps=+sys_rawio", "--ambient-caps=+sys_rawio"]
+    write = ["msr", "write", f"{KEEPS_VALUES}=0x20", "--force", "-C", "2"]
+    process = subprocess.Popen([*user, PMUKIT, *write, "--", "sleep", "600"], start_new_session=True, cwd="/")
+    eventually(lambda: shell(f"rdmsr -p 2 {KEEPS_VALUES}") == "20")
+    assert f"PID {process.pid}" in pmukit(*write, status=3).stderr
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    eventually(lambda: shell(f"rdmsr -p 2 {KEEPS_VALUES}") == "7")
+
+
 def machine_state(pinned):
     """What hotplug destroys."""
     return {
