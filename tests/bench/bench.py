@@ -144,7 +144,7 @@ def growth():
             lambda n: ["sweep", *haswell, "--thresholds", f"4..{n + 3}", "--slice", 0.1, "--workload", "mixed"],
         ),
         "intervals": ((8640, 86400), lambda n: ["stat", *haswell, "-C", "0-3", "-I", 1000, "--duration", n]),
-        "experiment cells": ((1000, 10000), experiment),
+        "runs of an experiment": ((1000, 10000), experiment),
     }
     with tempfile.TemporaryDirectory() as folder:
         for name, (sizes, command) in jobs.items():
