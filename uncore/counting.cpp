@@ -117,7 +117,9 @@ class UncorePlanner {
     for (const std::size_t index : indices) events.push_back(event(index));
     pair_with_counter0(type, events);
     Schedule scheduled = schedule(events, free);
-    for (const std::string& reason : scheduled.reasons) note(fmt::format("{}: {}", type.name, reason));
+    if (request_.explains_passes) {
+      for (const std::string& reason : scheduled.reasons) note(fmt::format("{}: {}", type.name, reason));
+    }
     for (Pass& pass : scheduled.passes) {
       for (Slot& slot : pass) slot.event = indices.at(slot.event);
     }

@@ -22,6 +22,7 @@ struct UncoreRequest {
   /// With one, links that are switched off are found by a test write and reported as absent, not as `write_ignored`,
   /// and a box that another run of pmukit holds is refused with its PID.
   Session* session = nullptr;
+  bool explains_passes = true;  ///< Whether notes say why events need several passes.
 };
 
 struct UncoreTracks {

@@ -315,3 +315,7 @@ def test_every_kernel_runs_as_a_workload(native):
         if not kernel["skipped"] and kernel["name"] not in ("handover", "padded"):
             total, = run_json("stat", "-e", "page-faults:u", "--workload", kernel["name"] + ":64K")["totals"]
             assert (total["value"] >= 4096) == (kernel["name"] == "page-fault")
+
+
+def test_no_note_says_why_there_are_several_passes():
+    assert "cannot share a pass" not in run("validate", "--machine", "sim:haswell-ep").stderr

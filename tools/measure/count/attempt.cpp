@@ -130,7 +130,8 @@ std::vector<Track> Attempt::plan(Selection& selection, const Placement& placemen
   if (!software.events.empty())
     tracks.push_back(software.renumbered(software_track(software.events, placement.counted)));
   if (const Subset boxes(selection, [](const auto& one) { return is_box_event(one.event); }); !boxes.events.empty()) {
-    for (Track& track : box_tracks(host_, session_, placement, route_, boxes.events, notes)) {
+    for (Track& track :
+         box_tracks(host_, session_, placement, route_, boxes.events, notes, core_tracks_.explains_passes)) {
       tracks.push_back(boxes.renumbered(std::move(track)));
     }
   }

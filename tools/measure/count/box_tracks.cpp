@@ -34,7 +34,7 @@ bool has_boxes_in_msrs(Host& host, const Selection& selection) {
 }
 
 std::vector<Track> box_tracks(Host& host, Session& session, const Placement& placement, Route route,
-                              std::span<const Event> events, std::vector<std::string>& notes) {
+                              std::span<const Event> events, std::vector<std::string>& notes, bool explains_passes) {
   std::set<int> packages;
   for (const CpuId cpu : placement.counted) {
     if (!placement.whole_machine) packages.insert(host.topology().cpu(cpu).package);
@@ -44,7 +44,8 @@ std::vector<Track> box_tracks(Host& host, Session& session, const Placement& pla
                                       .packages = {packages.begin(), packages.end()},
                                       .keep_off = cpus_to_keep_off(host.topology(), placement),
                                       .through_perf = route == Route::perf,
-                                      .session = &session});
+                                      .session = &session,
+                                      .explains_passes = explains_passes});
   notes.insert(notes.end(), planned.notes.begin(), planned.notes.end());
   return std::move(planned.tracks);
 }

@@ -14,6 +14,7 @@ namespace pmukit {
 
 /// Plans uncore and energy events, a track for each type of box. The plans' event numbers index `events`.
 [[nodiscard]] std::vector<Track> box_tracks(Host& host, Session& session, const Placement& placement, Route route,
-                                            std::span<const Event> events, std::vector<std::string>& notes);
+                                            std::span<const Event> events, std::vector<std::string>& notes,
+                                            bool explains_passes = true);
 
 }  // namespace pmukit
