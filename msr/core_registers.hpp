@@ -43,7 +43,6 @@ inline constexpr std::uint32_t aperf = 0xe8;
 inline constexpr std::uint32_t perfevtsel0 = 0x186;
 inline constexpr std::uint32_t prefetch_control = 0x1a4;
 inline constexpr std::uint32_t offcore_rsp0 = 0x1a6;
-inline constexpr std::uint32_t offcore_rsp1 = 0x1a7;
 inline constexpr std::uint32_t fixed_ctr0 = 0x309;
 inline constexpr std::uint32_t perf_capabilities = 0x345;
 inline constexpr std::uint32_t fixed_ctr_ctrl = 0x38d;

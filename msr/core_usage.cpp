@@ -13,7 +13,6 @@ namespace {
 
 constexpr const char* watchdog_path = "/proc/sys/kernel/nmi_watchdog";
 // Cycles in both modes, with an interrupt: on fixed counter 1 or, failing that, a general one.
-constexpr int watchdog_fixed_counter = 1;
 constexpr std::uint64_t watchdog_nibble = 0xb;
 constexpr std::uint64_t watchdog_select = 0x53003c;
 

@@ -12,6 +12,7 @@ namespace pmukit {
 
 /// The kernel's NMI watchdog, which holds a counter on every CPU.
 enum class Watchdog { off, paused_for_run, kept };
+inline constexpr int watchdog_fixed_counter = 1;
 
 [[nodiscard]] Watchdog find_watchdog(Bus& bus, bool keep);
 /// Pauses it; or, if it is off, keeps another run that paused it from turning it on under us.

@@ -10,8 +10,6 @@
 namespace pmukit {
 namespace {
 
-constexpr int watchdog_counter = 1;
-
 bool corrupts_sibling(const CorePmu& pmu, const Event& event) {
   return contains_code(pmu.corrupts_sibling, event.encoding.config);
 }
@@ -271,8 +269,8 @@ std::vector<Track> CoreTracks::through_perf(const Core& core, std::span<const Cp
   Resources resources{pmu.counters.general, pmu.counters.fixed, {}, &pmu};
   if (find_watchdog(host_.bus(), true) == Watchdog::kept) {
     // A group that needs the watchdog's counter too would open, and never run.
-    if ((resources.fixed & bit(watchdog_counter)) != 0) {
-      resources.fixed &= ~bit(watchdog_counter);
+    if ((resources.fixed & bit(watchdog_fixed_counter)) != 0) {
+      resources.fixed &= ~bit(watchdog_fixed_counter);
     } else {
       resources.general &= resources.general - 1;
     }
