@@ -31,13 +31,19 @@ constexpr unsigned long msr_batch_request = _IOWR('c', 0xA2, MsrBatchArray);
 static_assert(msr_batch_request == 0xC01063A2);
 constexpr std::uint64_t page_bytes = 4096;
 
-/// A descriptor for each CPU and event passes the usual soft limit of 1,024 on a large machine.
+/// Opens a device, never as a standard stream, not even for a moment in which another thread might print. A descriptor
+/// for each CPU and event passes the usual soft limit of 1,024 on a large machine.
 template <typename Open>
-int open_past_soft_limit(Open open_one) {
+int open_safely(Open open_one) {
+  const StandardStreamsHeld streams;
   const int descriptor = open_one();
   if (descriptor >= 0 || errno != EMFILE) return descriptor;
   raise_open_file_limit();
   return open_one();
+}
+
+Descriptor open_file(const std::string& path, int flags) {
+  return Descriptor(open_safely([&] { return open(path.c_str(), flags | O_CLOEXEC); }));
 }
 
 template <typename Word>
@@ -70,14 +76,14 @@ class LinuxMachine final : public Machine {
   }
 
   int msr_batch(std::span<MsrBatchOperation> operations) override {
-    if (!batch_) batch_ = Descriptor(open(below_root("/dev/cpu/msr_batch").c_str(), O_RDONLY | O_CLOEXEC));
+    if (!batch_) batch_ = open_file(below_root("/dev/cpu/msr_batch"), O_RDONLY);
     MsrBatchArray array{static_cast<std::uint32_t>(operations.size()), 0x10800, operations.data()};
     return batch_ && ioctl(batch_.get(), msr_batch_request, &array) == 0 ? 0 : errno;
   }
 
   bool with_cpuid(CpuId cpu, const std::function<void(const Cpuid&)>& visit) override {
     if (root_.empty() && with_cpuid_instruction(cpu, visit)) return true;
-    const Descriptor file(open(below_root(fmt::format("/dev/cpu/{}/cpuid", cpu)).c_str(), O_RDONLY | O_CLOEXEC));
+    const Descriptor file = open_file(below_root(fmt::format("/dev/cpu/{}/cpuid", cpu)), O_RDONLY);
     if (!file) return false;
     visit([&](std::uint32_t leaf, std::uint32_t subleaf) {
       CpuidLeaf result;
@@ -99,7 +105,7 @@ class LinuxMachine final : public Machine {
 
   int write_file(const std::string& path, const std::string& text) override {
     if (is_attribute(path)) return write_attribute(below_root(path), text);
-    const Descriptor file(open(below_root(path).c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+    const Descriptor file = open_file(below_root(path), O_WRONLY | O_TRUNC);
     return file ? write_all(file.get(), text + "\n") : errno;
   }
 
@@ -127,7 +133,7 @@ class LinuxMachine final : public Machine {
 
   int perf_open(const perf_event_attr& attr, int pid, CpuId cpu, int group) override {
     perf_event_attr copy = attr;  // The kernel may write its own size into it.
-    const int descriptor = open_past_soft_limit(
+    const int descriptor = open_safely(
         [&] { return static_cast<int>(syscall(SYS_perf_event_open, &copy, pid, cpu, group, PERF_FLAG_FD_CLOEXEC)); });
     return descriptor >= 0 ? descriptor : -errno;
   }
@@ -167,14 +173,11 @@ class LinuxMachine final : public Machine {
     const std::tuple key(reg.space, reg.device, driver);
     if (const auto found = devices_.find(key); found != devices_.end()) return &found->second;
     const std::string path = below_root(device_path(reg, driver));
-    const int flags = O_CLOEXEC | (reg.space == Space::mmio ? O_SYNC : 0);
-    const auto open_for = [&](int mode) {
-      return Descriptor(open_past_soft_limit([&] { return open(path.c_str(), mode | flags); }));
-    };
-    Device device{open_for(O_RDWR)};
+    const int flags = reg.space == Space::mmio ? O_SYNC : 0;
+    Device device{open_file(path, O_RDWR | flags)};
     if (!device.file) {
       device.write_error = errno;
-      device.file = open_for(O_RDONLY);
+      device.file = open_file(path, O_RDONLY | flags);
     }
     struct stat status {};
     if (!device.file || fstat(device.file.get(), &status) != 0) return nullptr;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pwd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -18,6 +19,27 @@
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
+
+Descriptor::Descriptor(int number) : number_(number) {
+  if (number < 0 || number > STDERR_FILENO) return;
+  number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(number);
+}
+
+StandardStreamsHeld::StandardStreamsHeld() {
+  std::array<pollfd, 3> streams{{{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}}};
+  TEMP_FAILURE_RETRY(poll(streams.data(), streams.size(), 0));
+  for (const pollfd& stream : streams) {
+    // Reads and writes of an O_PATH descriptor fail as those of a closed one do.
+    if ((stream.revents & POLLNVAL) != 0) stand_ins_.push_back(open("/", O_PATH | O_CLOEXEC));
+  }
+}
+
+StandardStreamsHeld::~StandardStreamsHeld() {
+  const int saved = errno;
+  for (const int stand_in : stand_ins_) close(stand_in);
+  errno = saved;
+}
 
 Descriptor::~Descriptor() {
   const int saved = errno;

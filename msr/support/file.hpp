@@ -10,10 +10,10 @@
 
 namespace pmukit {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor. One that has the number of a closed standard stream moves to another.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  explicit Descriptor(int number = -1);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -25,6 +25,18 @@ class Descriptor {
 
  private:
   int number_;
+};
+
+/// A new descriptor gets the lowest free number, so with standard output closed, whatever is printed would go to the
+/// next device that is opened. While this lives, closed standard streams keep their numbers, and still act as closed.
+class StandardStreamsHeld {
+ public:
+  StandardStreamsHeld();
+  StandardStreamsHeld(const StandardStreamsHeld&) = delete;
+  ~StandardStreamsHeld();
+
+ private:
+  std::vector<int> stand_ins_;
 };
 
 inline constexpr std::size_t max_text_file_bytes = std::size_t{64} << 20;

@@ -2,10 +2,12 @@
 
 import os
 import struct
+import subprocess
 import sys
 
 import pytest
-from harness import run, run_json
+from built import PYTHON_PATH, needs_module
+from harness import environment, run, run_json
 
 BOX_MSRS = [*range(0xE00, 0xE07), *range(0xE08, 0xE0C), *range(0x720, 0x725), 0x703, 0x705]
 HOME_AGENT = "sys/bus/pci/devices/0000:7f:12.1"
@@ -73,3 +75,27 @@ def test_a_box_that_another_run_holds_is_refused_with_its_pid(tree):
     assert f"PID {first.pid}" in second.stderr
     assert run_json("stat", "--root", tree.root, "-e", "uncore_pcu/event=0x0/,power/energy-pkg/", "--duration",
                     0.01)["totals"][1]["value"] > 0
+
+
+def close_standard_streams():
+    for descriptor in range(3):
+        os.close(descriptor)
+
+
+def test_with_standard_streams_closed_no_report_is_written_into_registers(files):
+    config = files / HOME_AGENT / "config"
+    before = config.read_bytes()
+    run("stat", "--root", files, "--access", "msr", "-e", "UNC_H_RING_AD_USED.CW", "-I", 50, "--duration", 0.2,
+        status=3, preexec_fn=close_standard_streams)
+    assert config.read_bytes() == before
+
+
+@needs_module
+def test_the_library_leaves_closed_standard_streams_closed(files):
+    script = f"""import os, pmukit
+with pmukit.count('UNC_H_RING_AD_USED.CW,r00c4', root={str(files)!r}, cpus=1, access='msr'):
+    taken = [number for number in range(3) if os.path.lexists(f'/proc/self/fd/{{number}}')]
+os._exit(40 + len(taken))"""
+    done = subprocess.run([sys.executable, "-c", script], env=environment(PYTHONPATH=PYTHON_PATH), timeout=60,
+                          preexec_fn=close_standard_streams)
+    assert done.returncode == 40

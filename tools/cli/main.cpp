@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/cli/command.hpp"
 #include "pmukit/tools/cli/output.hpp"
@@ -56,6 +57,7 @@ int dispatch(const std::vector<std::string>& typed) {
 }  // namespace pmukit::cli
 
 int main(int argc, char** argv) {
+  const pmukit::StandardStreamsHeld streams;
   try {
     return pmukit::cli::dispatch({argv, argv + argc});
   } catch (const pmukit::Error& error) {

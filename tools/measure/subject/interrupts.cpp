@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <mutex>
 
+#include "pmukit/msr/support/file.hpp"
+
 namespace pmukit {
 namespace {
 
@@ -46,6 +48,7 @@ void restore_dispositions() {
 InterruptGuard::InterruptGuard() {
   const std::lock_guard lock(signal_state.mutex);
   if (signal_state.guards++ > 0) return;
+  const StandardStreamsHeld streams;
   if (signal_state.wake < 0) signal_state.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   signal_state.signal = signal_state.count = 0;
   struct sigaction action {};
