@@ -21,7 +21,7 @@ install(TARGETS pmukit)
 install(TARGETS pmukit_shared EXPORT pmukit)
 install(DIRECTORY msr topology eventdb uncore pebs tools DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit
         FILES_MATCHING PATTERN *.hpp PATTERN pmukit.hpp EXCLUDE REGEX "/(data|cli|python)$" EXCLUDE)
-install(FILES tools/measure/api/pmukit.hpp tools/measure/api/pmukit.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit)
+install(FILES tools/api/pmukit.hpp tools/api/pmukit.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 

@@ -4,7 +4,7 @@ foreach(folder msr topology eventdb uncore pebs tools tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/pmukit/${folder} SYMBOLIC)
 endforeach()
 foreach(header pmukit.hpp pmukit.h)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/measure/api/${header} ${PROJECT_BINARY_DIR}/include/pmukit/${header} SYMBOLIC)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/api/${header} ${PROJECT_BINARY_DIR}/include/pmukit/${header} SYMBOLIC)
 endforeach()
 
 # Adds each folder below `parent` that has a CMakeLists.txt.
@@ -16,9 +16,15 @@ function(pmukit_add_subdirectories parent)
   endforeach()
 endfunction()
 
-# Compiles every source file at or below the current folder into `target`.
+# Compiles every source file at or below the current folder into `target`, but for folders that are targets themselves.
 function(pmukit_sources target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB lists */CMakeLists.txt)
+  foreach(list ${lists})
+    cmake_path(GET list PARENT_PATH folder)
+    file(GLOB_RECURSE theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   target_sources(${target} PRIVATE ${sources})
   # Designated initializers leave members at their defaults on purpose.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pmukit/eventdb/shared_library.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {

@@ -87,7 +87,7 @@ ExtraRegister read_extra(const Toml& entry) {
       parse_choice(entry.text_or("scope", "thread"), entry.place() + ": scope", {"thread", "core"}) == 1;
   return {terms[parse_choice(entry.at("term").text(), entry.place() + ": term", terms)], read_code(entry, "code"),
           static_cast<std::uint32_t>(entry.at("msr").number(UINT32_MAX)), entry.at("valid").number(),
-          shared ? Scope::core : Scope::thread};
+          shared ? Sharing::core : Sharing::thread};
 }
 
 LatencyRecipe read_latency(const Toml& table) {

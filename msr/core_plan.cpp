@@ -89,7 +89,7 @@ class CorePlanner {
   [[nodiscard]] Control extra_register(std::uint32_t address) const {
     Control control = named_control(target_.cpu, address);
     for (const ExtraRegister& extra : pmu_.extras) {
-      if (extra.address == address && extra.scope == Scope::core) control.shared_by = target_.core;
+      if (extra.address == address && extra.sharing == Sharing::core) control.shared_by = target_.core;
     }
     return control;
   }
@@ -103,7 +103,7 @@ class CorePlanner {
   void add_counter(const Slot& slot, const Control& control, std::vector<Register> controls) {
     controls.push_back(global_.reg);
     const int width = slot.kind == CounterKind::fixed ? pmu_.counters.fixed_width : pmu_.counters.general_width;
-    plan_.counters.push_back({slot.event, fmt::format("cpu{}", target_.cpu), control.name, control.reg, width,
+    plan_.counters.push_back({slot.event, Scope::cpu(target_.cpu), control.name, control.reg, width,
                               core_events_per_second, 1, std::move(controls)});
   }
 

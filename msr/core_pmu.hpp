@@ -52,7 +52,7 @@ struct ExtraRegister {
   std::uint16_t code = 0;
   std::uint32_t address = 0;
   std::uint64_t valid = 0;
-  Scope scope = Scope::thread;
+  Sharing sharing = Sharing::thread;
 };
 
 struct LatencyRecipe {

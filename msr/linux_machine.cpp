@@ -12,8 +12,8 @@
 #include <map>
 #include <numeric>
 
-#include "pmukit/msr/affinity.hpp"
 #include "pmukit/msr/attributes.hpp"
+#include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/mapping.hpp"

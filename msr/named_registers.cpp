@@ -44,7 +44,7 @@ struct RegisterFamily {
   std::uint32_t first;
   std::span<const Field> fields;
   bool writable = true;
-  Scope scope = Scope::thread;
+  Sharing sharing = Sharing::thread;
   std::uint32_t count = 1;
   std::uint32_t stride = 1;
 
@@ -54,19 +54,19 @@ struct RegisterFamily {
                       : writable && fields.data() == status_fields ? Kind::command
                                                                    : Kind::state;
     return {
-        std::string(name) + (count > 1 ? std::to_string(n) : ""), first + n * stride, fields, writable, scope, kind};
+        std::string(name) + (count > 1 ? std::to_string(n) : ""), first + n * stride, fields, writable, sharing, kind};
   }
 };
 
 // The kernel takes differences of the TSC, APERF and MPERF, and owns IA32_DS_AREA, so none of them is ours to write.
 constexpr RegisterFamily register_families[] = {
-    {"IA32_PERFEVTSEL", ia32::perfevtsel0, evtsel::fields, true, Scope::thread, 8},
-    {"IA32_PMC", ia32::pmc0, count_fields, true, Scope::thread, 8},
-    {"IA32_A_PMC", ia32::full_width_pmc0, count_fields, true, Scope::thread, 8},
-    {"IA32_FIXED_CTR", ia32::fixed_ctr0, count_fields, true, Scope::thread, 7},
-    {"IA32_PMC_GP_CFG", ia32::v6_perfevtsel0, evtsel::fields, true, Scope::thread, 10, 4},
-    {"IA32_PMC_GP_CTR", ia32::v6_pmc0, count_fields, true, Scope::thread, 10, 4},
-    {"IA32_PMC_FX_CTR", ia32::v6_fixed_ctr0, count_fields, true, Scope::thread, 7, 4},
+    {"IA32_PERFEVTSEL", ia32::perfevtsel0, evtsel::fields, true, Sharing::thread, 8},
+    {"IA32_PMC", ia32::pmc0, count_fields, true, Sharing::thread, 8},
+    {"IA32_A_PMC", ia32::full_width_pmc0, count_fields, true, Sharing::thread, 8},
+    {"IA32_FIXED_CTR", ia32::fixed_ctr0, count_fields, true, Sharing::thread, 7},
+    {"IA32_PMC_GP_CFG", ia32::v6_perfevtsel0, evtsel::fields, true, Sharing::thread, 10, 4},
+    {"IA32_PMC_GP_CTR", ia32::v6_pmc0, count_fields, true, Sharing::thread, 10, 4},
+    {"IA32_PMC_FX_CTR", ia32::v6_fixed_ctr0, count_fields, true, Sharing::thread, 7, 4},
     {"IA32_FIXED_CTR_CTRL", ia32::fixed_ctr_ctrl, fixed_control_fields},
     {"IA32_PERF_GLOBAL_STATUS", ia32::global_status, status_fields, false},
     {"IA32_PERF_GLOBAL_CTRL", ia32::global_ctrl, global_fields},
@@ -77,21 +77,21 @@ constexpr RegisterFamily register_families[] = {
     {"IA32_PEBS_ENABLE", ia32::pebs_enable, pebs_fields},
     {"MSR_PEBS_LD_LAT", ia32::load_latency, latency_fields},
     {"MSR_PEBS_FRONTEND", ia32::frontend, frontend_fields},
-    {"MSR_OFFCORE_RSP_", ia32::offcore_rsp0, offcore_fields, true, Scope::thread, 2},
+    {"MSR_OFFCORE_RSP_", ia32::offcore_rsp0, offcore_fields, true, Sharing::thread, 2},
     {"MSR_PERF_METRICS", 0x329, metrics_fields},
     {"IA32_DS_AREA", ia32::ds_area, address_fields, false},
-    {"MSR_PREFETCH_CONTROL", ia32::prefetch_control, prefetch_fields, true, Scope::core},
+    {"MSR_PREFETCH_CONTROL", ia32::prefetch_control, prefetch_fields, true, Sharing::core},
     {"MSR_TSX_FORCE_ABORT", 0x10f, abort_fields},
     {"IA32_TIME_STAMP_COUNTER", 0x10, count64_fields, false},
     {"MSR_SMI_COUNT", ia32::smi_count, count32_fields, false},
     {"IA32_MPERF", ia32::mperf, count64_fields, false},
     {"IA32_APERF", ia32::aperf, count64_fields, false},
-    {"MSR_RAPL_POWER_UNIT", 0x606, unit_fields, false, Scope::package},
-    {"MSR_PKG_ENERGY_STATUS", 0x611, count32_fields, false, Scope::package},
-    {"MSR_DRAM_ENERGY_STATUS", 0x619, count32_fields, false, Scope::package},
-    {"MSR_PP0_ENERGY_STATUS", 0x639, count32_fields, false, Scope::package},
-    {"MSR_PP1_ENERGY_STATUS", 0x641, count32_fields, false, Scope::package},
-    {"MSR_PLATFORM_ENERGY_COUNTER", 0x64d, count32_fields, false, Scope::package},
+    {"MSR_RAPL_POWER_UNIT", 0x606, unit_fields, false, Sharing::package},
+    {"MSR_PKG_ENERGY_STATUS", 0x611, count32_fields, false, Sharing::package},
+    {"MSR_DRAM_ENERGY_STATUS", 0x619, count32_fields, false, Sharing::package},
+    {"MSR_PP0_ENERGY_STATUS", 0x639, count32_fields, false, Sharing::package},
+    {"MSR_PP1_ENERGY_STATUS", 0x641, count32_fields, false, Sharing::package},
+    {"MSR_PLATFORM_ENERGY_COUNTER", 0x64d, count32_fields, false, Sharing::package},
 };
 
 std::string without_prefix(std::string_view name) {

@@ -17,7 +17,7 @@ struct NamedRegister {
   std::uint32_t address = 0;
   std::span<const Field> fields;  ///< The bits that some generation defines; any other is reserved.
   bool writable = true;
-  Scope scope = Scope::thread;
+  Sharing sharing = Sharing::thread;
   Kind kind = Kind::state;
 };
 

@@ -26,11 +26,11 @@ void Plan::append(Plan other) {
 }
 
 void Plan::add_perf(PerfGroup group, std::span<const CpuId> cpus) {
-  group.scope = "process";
+  group.scope = Scope::process();
   if (cpus.empty()) perf.push_back(group);
   for (const CpuId cpu : cpus) {
     group.cpu = cpu;
-    group.scope = fmt::format("cpu{}", cpu);
+    group.scope = Scope::cpu(cpu);
     perf.push_back(group);
   }
 }

@@ -63,7 +63,7 @@ struct Requirement {
 
 struct Counter {
   std::size_t event = no_event;
-  std::string scope;
+  Scope scope;
   std::string name;
   Register reg;  ///< Where one access is narrower than `width`, the high half follows it, and torn reads are repeated.
   int width = 48;
@@ -85,7 +85,7 @@ struct PerfEvent {
 
 /// Events that the kernel counts together, the leader first.
 struct PerfGroup {
-  std::string scope;
+  Scope scope;
   CpuId cpu = -1;  ///< -1 follows the measured process and its children.
   std::vector<PerfEvent> events;
   bool one_core_type = false;  ///< The process also runs on cores that this PMU lacks, so its counts are not scaled.

@@ -31,7 +31,7 @@ inline constexpr std::array<EnergyDomain, 5> energy_domains{{
 
 struct EnergyRequest {
   std::size_t event = no_event;
-  std::string scope;
+  Scope scope;
   CpuId cpu = 0;
   std::optional<int> fixed_exponent;  ///< The unit is 2^-exponent J on this model, whatever the hardware says.
 };

@@ -6,9 +6,10 @@
 namespace pmukit {
 
 std::string_view to_string(Status status) {
-  constexpr std::array<std::string_view, 12> names{"ok",          "estimated",     "absent",         "unmodelled",
-                                                   "not-counted", "too-short",     "does-not-count", "write-ignored",
-                                                   "disturbed",   "wrap-possible", "access-failed",  "cpu-offline"};
+  constexpr std::array names{
+      "ok",          "estimated",    "absent",     "unmodelled",    "not-counted", "too-short",     "does-not-count",
+      "not-running", "subject-lost", "incomplete", "write-ignored", "disturbed",   "wrap-possible", "access-failed",
+      "cpu-offline"};
   static_assert(names.size() == static_cast<std::size_t>(Status::cpu_offline) + 1);
   return names.at(static_cast<std::size_t>(status));
 }

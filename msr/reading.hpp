@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pmukit/msr/register.hpp"
+#include "pmukit/msr/scope.hpp"
 
 namespace pmukit {
 
@@ -17,6 +19,9 @@ enum class Status {
   not_counted,     ///< It never had its turn on a counter.
   too_short,       ///< The run gave too few rounds.
   does_not_count,  ///< The event failed its self-check.
+  not_running,     ///< The counter stood still while it should have counted.
+  subject_lost,    ///< What was to be measured ran elsewhere, went on afterwards, failed, or could not be followed.
+  incomplete,      ///< A part of the sum cannot be reached.
   write_ignored,   ///< A control did not hold what was written to it.
   disturbed,       ///< Someone else changed a control or the counter.
   wrap_possible,   ///< Two reads lay so far apart that a wrap may have been missed.
@@ -38,11 +43,13 @@ inline constexpr std::size_t no_event = SIZE_MAX;
 /// What one counter counted over some stretch of time.
 struct Reading {
   std::size_t event = no_event;  ///< Its index in the list that was scheduled.
-  std::string scope;             ///< "cpu3", "socket0/ha1", "socket0", "process".
-  long double value = 0;         ///< Meaningful only if has_value(status). Exact for any 64-bit count.
+  Scope scope;
+  long double value = 0;  ///< Meaningful only if has_value(status). Exact for any 64-bit count.
   Status status = Status::ok;
   Nanoseconds counted = 0;  ///< For how long.
   double time_share = 1;    ///< For an estimate, the share of the time that it rests on.
+  /// For an estimate, what it would be with each batch of rounds left out in turn. Their spread gives its interval.
+  std::vector<double> replicates;
 };
 
 }  // namespace pmukit

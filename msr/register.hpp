@@ -3,19 +3,16 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+
+#include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/time.hpp"
 
 namespace pmukit {
 
-/// Linux's number for a CPU, which is not its APIC ID.
-using CpuId = int;
-/// Linux's own limit on x86-64.
-inline constexpr int max_cpus = 8192;
-
 enum class Space : std::uint8_t { msr, pci, mmio };
 
 /// Who shares one copy of a register.
-enum class Scope : std::uint8_t { thread, core, package, system };
+enum class Sharing : std::uint8_t { thread, core, package, system };
 
 /// A PCI function: segment << 16 | bus << 8 | device << 3 | function.
 using PciAddress = std::uint32_t;

@@ -61,11 +61,11 @@ std::uint64_t Topology::cache_bytes(CpuId id, int level) const {
   return 0;
 }
 
-std::string Topology::sharers(CpuId id, Scope scope) const {
+std::string Topology::sharers(CpuId id, Sharing sharing) const {
   const Cpu& self = cpu(id);
-  if (scope == Scope::thread) return "";
-  if (scope == Scope::core) return fmt::format("socket{}-core{}", self.package, self.core);
-  return scope == Scope::package ? fmt::format("socket{}", self.package) : "system";
+  if (sharing == Sharing::thread) return "";
+  if (sharing == Sharing::core) return fmt::format("socket{}-core{}", self.package, self.core);
+  return sharing == Sharing::package ? fmt::format("socket{}", self.package) : "system";
 }
 
 }  // namespace pmukit

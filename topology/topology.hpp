@@ -75,8 +75,8 @@ struct Topology {
   [[nodiscard]] bool smt() const;
   /// The size of the data or unified cache of a CPU at `level`; 0 if it has none.
   [[nodiscard]] std::uint64_t cache_bytes(CpuId id, int level) const;
-  /// Names the CPUs that share a register of this scope with `id`, for Control::shared_by; empty for Scope::thread.
-  [[nodiscard]] std::string sharers(CpuId id, Scope scope) const;
+  /// Names the CPUs that share such a register with `id`, for Control::shared_by; empty for Sharing::thread.
+  [[nodiscard]] std::string sharers(CpuId id, Sharing sharing) const;
 };
 
 [[nodiscard]] CpuModel decode_model(const Cpuid& cpuid);

@@ -9,7 +9,7 @@ std::string Box::name() const {
   return fmt::format("{}{}{}", type->name, ends_in_digit ? "_" : "", index);
 }
 
-std::string Box::scope() const { return fmt::format("socket{}/{}", package, name()); }
+Scope Box::scope() const { return Scope::box(package, name()); }
 
 Register Box::first_register() const {
   if (!general.empty()) return general.front().control;

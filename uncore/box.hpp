@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pmukit/msr/register.hpp"
+#include "pmukit/msr/scope.hpp"
 #include "pmukit/uncore/description.hpp"
 
 namespace pmukit {
@@ -32,7 +33,8 @@ struct Box {
   /// "ha1".
   [[nodiscard]] std::string name() const;
   /// "socket0/ha1".
-  [[nodiscard]] std::string scope() const;
+  [[nodiscard]] Scope scope() const;
+  [[nodiscard]] std::string full_name() const { return to_string(scope()); }
   /// A register that every box of its type has.
   [[nodiscard]] Register first_register() const;
   /// Where a control needs more than the 32 bits of one access.

@@ -12,7 +12,7 @@ constexpr std::uint64_t fixed_counter_in_global = bit(32);
 
 Control control_of(const Box& box, const Register& reg, std::string_view name) {
   return {.reg = reg,
-          .name = fmt::format("{} {}", box.scope(), name),
+          .name = fmt::format("{} {}", box.full_name(), name),
           .shared_by = reg.space == Space::msr ? fmt::format("socket{}", box.package) : ""};
 }
 
@@ -69,7 +69,7 @@ void refuse_if_frozen(Bus& bus, const Box& box, const BoxUse& use) {
   if (!box.control || (bus.read(*box.control, box_control(box).name) & box.type->style.fields.mask("freeze")) == 0)
     return;
   throw Busy(fmt::format("someone else uses {} and has frozen it: {}.\nStop that program, or count on another box.",
-                         box.scope(), use.descriptions.front()));
+                         box.full_name(), use.descriptions.front()));
 }
 
 }  // namespace
@@ -171,13 +171,14 @@ void BoxPlanner::add_general(const Box& box, const Slot& slot, int half, bool ga
   controls.push_back(counter.control);
   const std::string name = fmt::format("CTR{}", counter.number);
   keep_counter(plan_, box, counter, box.width, name);
-  plan_.counters.push_back({.event = slot.event,
-                            .scope = box.scope() + (type.halves ? std::string(1, "ab"[half]) : ""),
-                            .name = fmt::format("{} {}", box.scope(), name),
-                            .reg = counter.counter,
-                            .width = box.width,
-                            .max_per_second = type.per_second,
-                            .controls = std::move(controls)});
+  plan_.counters.push_back(
+      {.event = slot.event,
+       .scope = Scope::box(box.package, box.name() + (type.halves ? std::string(1, "ab"[half]) : "")),
+       .name = fmt::format("{} {}", box.full_name(), name),
+       .reg = counter.counter,
+       .width = box.width,
+       .max_per_second = type.per_second,
+       .controls = std::move(controls)});
 }
 
 void BoxPlanner::add_fixed(const Box& box, const Slot& slot, std::vector<Register> controls) {
@@ -192,7 +193,7 @@ void BoxPlanner::add_fixed(const Box& box, const Slot& slot, std::vector<Registe
   keep_counter(plan_, box, box.fixed.value(), width, "FIXED_CTR");
   plan_.counters.push_back({.event = slot.event,
                             .scope = box.scope(),
-                            .name = box.scope() + " FIXED_CTR",
+                            .name = box.full_name() + " FIXED_CTR",
                             .reg = box.fixed.value().counter,
                             .width = width,
                             .max_per_second = fixed_box_ticks_per_second,
@@ -202,7 +203,7 @@ void BoxPlanner::add_fixed(const Box& box, const Slot& slot, std::vector<Registe
 void BoxPlanner::add_free_running(const Box& box, const Slot& slot) {
   plan_.counters.push_back({.event = slot.event,
                             .scope = box.scope(),
-                            .name = fmt::format("{} {}", box.scope(), box.type->free_running.at(slot.counter).name),
+                            .name = fmt::format("{} {}", box.full_name(), box.type->free_running.at(slot.counter).name),
                             .reg = box.free_running.at(slot.counter),
                             .width = box.width,
                             .max_per_second = box.type->per_second});

@@ -144,7 +144,7 @@ class UncorePlanner {
         continue;
       }
       report_absent(box, {index});
-      note(fmt::format("{} leaves out {}, whose filters are out of reach", event(index).name, box.scope()));
+      note(fmt::format("{} leaves out {}, whose filters are out of reach", event(index).name, box.full_name()));
     }
     return left;
   }
@@ -173,7 +173,7 @@ class UncorePlanner {
       throw Busy(fmt::format(
           "someone else counts on {}: {}.\n{}\nStop that program, or share the box with --access perf. If the "
           "program is gone, write 0 to that control.",
-          box.scope(), join(use.descriptions, "; "), error.what()));
+          box.full_name(), join(use.descriptions, "; "), error.what()));
     }
   }
 
@@ -185,7 +185,7 @@ class UncorePlanner {
     request_.session->write_or_refuse(probe.set_up);
     const std::uint64_t echo = box.type->style.fields.mask("freeze_enable");
     const bool dead = (bus_.read(*box.control, probe.set_up.front().control.name) & echo) != echo;
-    if (dead) note(fmt::format("{} does not keep what is written to it: the link is off", box.scope()));
+    if (dead) note(fmt::format("{} does not keep what is written to it: the link is off", box.full_name()));
     return dead;
   }
 
@@ -215,7 +215,7 @@ class UncorePlanner {
       for (const auto& [index, pmu] : pmus) {
         for (const auto& [cpu, site] : pmu.sites(topology_, package)) {
           listed.insert(index);
-          const PerfGroup group{fmt::format("{}/{}", site, Box{&type, package, index}.name()), cpu};
+          const PerfGroup group{site.with_box(Box{&type, package, index}.name()), cpu};
           groups[events_on_box(events, index)].emplace_back(group, pmu.type);
         }
       }
@@ -254,7 +254,7 @@ class UncorePlanner {
     for (const auto& [die, cpus] : dies) {
       plan.append(
           plan_energy(bus_, domain,
-                      {index, fmt::format("socket{}{}", package, dies.size() > 1 ? fmt::format("/die{}", die) : ""),
+                      {index, dies.size() > 1 ? Scope::die(package, die) : Scope::socket(package),
                        quiet_cpu(topology_, cpus, request_.keep_off),
                        fixed != uncore_.fixed_energy_exponents.end() ? std::optional(fixed->second) : std::nullopt}));
     }

@@ -102,7 +102,7 @@ std::optional<int> BoxFinder::count(const BoxType& type, int package, bool in_ta
   }
   // If the route is at fault, this names the cause.
   const Box first = described_box(type, 0, package);
-  if (first.present) std::ignore = bus_.read_unless_absent(first.first_register(), first.scope());
+  if (first.present) std::ignore = bus_.read_unless_absent(first.first_register(), first.full_name());
   refuse("socket {} does not tell how many {} boxes it has{}.", package, type.name,
          topology_.model.hypervisor ? ": virtual machines have no uncore" : "; try --access perf");
 }
@@ -205,7 +205,7 @@ std::vector<Box> BoxFinder::find(const BoxType& type, int package) {
   for (const int index : type.unused) boxes.erase(index);
   for (auto& [index, box] : boxes) {
     box.package = package;
-    box.present = box.present && bus_.read_unless_absent(box.first_register(), box.scope() + " is it there?");
+    box.present = box.present && bus_.read_unless_absent(box.first_register(), box.full_name() + " is it there?");
     if (uncore_.global && uncore_.global->msr) box.global = msr(cpu_of(package), *uncore_.global->msr);
   }
   if (type.phantom && boxes.contains(*type.phantom)) {

@@ -36,12 +36,14 @@ std::uint64_t filter_bits_kept(const BoxType& type, std::uint64_t config, std::u
 
 }  // namespace
 
-std::vector<std::pair<CpuId, std::string>> KernelPmu::sites(const Topology& topology, int package) const {
-  std::vector<std::pair<CpuId, std::string>> found;
+std::vector<std::pair<CpuId, Scope>> KernelPmu::sites(const Topology& topology, int package) const {
+  std::vector<std::pair<CpuId, Scope>> found;
   for (const CpuId cpu : cpus) {
-    if (topology.cpu(cpu).package == package) found.emplace_back(cpu, fmt::format("socket{}", package));
+    if (topology.cpu(cpu).package == package) found.emplace_back(cpu, Scope::socket(package));
   }
-  for (auto& [cpu, scope] : found) scope += found.size() > 1 ? fmt::format("/die{}", topology.cpu(cpu).die) : "";
+  for (auto& [cpu, scope] : found) {
+    if (found.size() > 1) scope = Scope::die(package, topology.cpu(cpu).die);
+  }
   return found;
 }
 
@@ -106,7 +108,7 @@ Plan plan_perf_energy(Machine& machine, const Topology& topology, const std::vec
   for (const int package : packages) {
     const auto sites = pmu->sites(topology, package);
     if (!scale || sites.empty()) {
-      plan.known.push_back({event, fmt::format("socket{}", package), 0, Status::absent});
+      plan.known.push_back({event, Scope::socket(package), 0, Status::absent});
       continue;
     }
     for (const auto& [cpu, scope] : sites) {

@@ -18,7 +18,7 @@ struct KernelPmu {
   std::vector<CpuId> cpus;  ///< One for each socket, or for each die.
 
   /// Those of `cpus` that are in a package, each with its scope: "socket0", or "socket0/die1" if there are several.
-  [[nodiscard]] std::vector<std::pair<CpuId, std::string>> sites(const Topology& topology, int package) const;
+  [[nodiscard]] std::vector<std::pair<CpuId, Scope>> sites(const Topology& topology, int package) const;
 };
 
 /// The kernel's PMUs for a type, by the index of the box. Refuses if it has no driver for them.

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <set>
 
-#include "pmukit/eventdb/shared_library.hpp"
 #include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {

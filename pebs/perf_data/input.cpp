@@ -7,8 +7,8 @@
 
 #include <memory>
 
-#include "pmukit/eventdb/shared_library.hpp"
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 
 namespace pmukit::perf_data {
 namespace {

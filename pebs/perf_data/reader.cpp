@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/pebs/parallel.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 
 namespace pmukit {
 namespace perf_data {

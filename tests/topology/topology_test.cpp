@@ -84,7 +84,7 @@ BOOST_AUTO_TEST_CASE(structure_is_not_guessed_from_numbering) {
   BOOST_TEST(topology.core_count() == 24U);
   BOOST_TEST(!topology.smt());
   BOOST_TEST(topology.cpu(1).package == 1);
-  BOOST_TEST(topology.sharers(1, Scope::package) == "socket1");
+  BOOST_TEST(topology.sharers(1, Sharing::package) == "socket1");
 }
 
 BOOST_AUTO_TEST_CASE(a_cpuset_is_not_taken_for_offlining) {

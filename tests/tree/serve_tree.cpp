@@ -11,8 +11,8 @@
 #include <cstring>
 
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/subject/workload.hpp"
 #include "pmukit/tools/sim/sim_machine.hpp"
+#include "pmukit/tools/workloads/workload.hpp"
 
 using namespace pmukit;
 

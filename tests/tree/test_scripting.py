@@ -39,7 +39,7 @@ def test_a_signal_to_python_restores_the_machine(tree, script, ending):
 
 def test_a_region_on_the_msr_route_counts_cpus_and_boxes(tree, tmp_path):
     before = tree.state()
-    marked = compile_program(SOURCE / "tests/tools/measure/api/marked.c", tmp_path)
+    marked = compile_program(SOURCE / "tests/tools/api/marked.c", tmp_path)
     result = run_json("stat", "--regions", "--root", tree.root, "-C", "1", "-e", f"cycles,{BOX_EVENT}", "--", marked,
                       "sleep")
     assert result["machine"]["access"] == "msr"

@@ -3,7 +3,7 @@
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/tests/support/testing.hpp"
 #include "pmukit/tests/uncore/bench.hpp"
-#include "pmukit/tools/measure/topology_result.hpp"
+#include "pmukit/tools/inspect/topology_result.hpp"
 #include "pmukit/uncore/allowlist.hpp"
 #include "pmukit/uncore/kernel_pmus.hpp"
 

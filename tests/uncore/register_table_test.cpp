@@ -168,7 +168,7 @@ BOOST_AUTO_TEST_CASE(discovered_boxes_lie_where_the_register_table_says) {
       if (!found.contains(&type)) found[&type] = finder.find(type, 1);
       for (const Box& box : found[&type]) {
         if (!box.present || (row["index"] != "*" && row["index"] != std::to_string(box.index))) continue;
-        BOOST_TEST_CONTEXT(name << " " << box.scope()) {
+        BOOST_TEST_CONTEXT(name << " " << box.full_name()) {
           check_addresses(box, row, box.control.value().space == Space::mmio ? box.control->address : 0);
         }
         ++compared;

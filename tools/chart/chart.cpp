@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/results/value.hpp"
 #include "pmukit/tools/profile/profiles.hpp"
 #include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/results/value.hpp"
 
 namespace pmukit {
 

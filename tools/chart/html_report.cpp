@@ -4,14 +4,14 @@
 
 #include "pmukit/msr/support/data_files.hpp"
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/pebs/parallel.hpp"
 #include "pmukit/tools/chart/code_charts.hpp"
 #include "pmukit/tools/chart/gnuplot.hpp"
 #include "pmukit/tools/chart/latency_charts.hpp"
 #include "pmukit/tools/chart/profile_charts.hpp"
-#include "pmukit/tools/measure/results/terminal.hpp"
 #include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
 

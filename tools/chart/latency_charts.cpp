@@ -7,7 +7,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/spots.hpp"
-#include "pmukit/tools/measure/results/terminal.hpp"
+#include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
 namespace {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "pmukit/tools/chart/chart.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
 #include "pmukit/tools/profile/sample_choice.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

@@ -6,7 +6,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/chart.hpp"
-#include "pmukit/tools/measure/results/terminal.hpp"
+#include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
 namespace {

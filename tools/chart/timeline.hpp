@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "pmukit/tools/chart/chart.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

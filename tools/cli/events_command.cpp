@@ -2,7 +2,7 @@
 #include "pmukit/eventdb/groups.hpp"
 #include "pmukit/tools/cli/catalogue_options.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/catalogue/events.hpp"
+#include "pmukit/tools/events/events.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/machine/doctor.hpp"
-#include "pmukit/tools/measure/machine/upkeep.hpp"
+#include "pmukit/tools/inspect/doctor.hpp"
+#include "pmukit/tools/inspect/upkeep.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/tools/cli/catalogue_options.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::cli {
 

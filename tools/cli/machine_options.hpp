@@ -6,7 +6,7 @@
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/tools/cli/command.hpp"
 #include "pmukit/tools/cli/output.hpp"
-#include "pmukit/tools/measure/count/placement.hpp"
+#include "pmukit/tools/measure/engine/placement.hpp"
 
 namespace pmukit::cli {
 

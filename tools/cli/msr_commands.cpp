@@ -1,5 +1,5 @@
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/machine/registers.hpp"
+#include "pmukit/tools/inspect/registers.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::cli {
 namespace {

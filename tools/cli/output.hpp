@@ -6,7 +6,7 @@
 
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/tools/cli/command.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit::cli {
 

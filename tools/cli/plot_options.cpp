@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::cli {
 

@@ -6,8 +6,8 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
-#include "pmukit/tools/profile/uncore_sampling.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
+#include "pmukit/tools/record/uncore_sampling.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -1,7 +1,7 @@
+#include "pmukit/tools/api/stat_regions.hpp"
 #include "pmukit/tools/chart/timeline.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
 #include "pmukit/tools/cli/plot_options.hpp"
-#include "pmukit/tools/measure/api/stat_regions.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
-#include "pmukit/tools/measure/topology_result.hpp"
+#include "pmukit/tools/inspect/topology_result.hpp"
 
 namespace pmukit::cli {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "pmukit/eventdb/catalogue.hpp"
 #include "pmukit/msr/bus.hpp"
-#include "pmukit/tools/measure/results/value.hpp"
+#include "pmukit/tools/results/value.hpp"
 #include "pmukit/topology/topology.hpp"
 
 namespace pmukit {

@@ -7,7 +7,7 @@
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/count/count.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
 
 namespace pmukit {
 namespace {
@@ -156,8 +156,10 @@ class Metrics::Sums {
 
   explicit Sums(std::span<const Reading> readings) {
     for (const Reading& reading : readings) {
-      own_scopes_[reading.event].emplace_back(reading.scope, socket_of(reading));
-      for (const std::string& scope : std::set{reading.scope, socket_of(reading), std::string(whole_scope)}) {
+      const auto whole_socket = reading.scope.whole_socket();
+      const std::string socket = whole_socket ? to_string(*whole_socket) : "";
+      own_scopes_[reading.event].emplace_back(to_string(reading.scope), socket);
+      for (const std::string& scope : std::set{to_string(reading.scope), socket, std::string(whole_scope)}) {
         Sum& sum = sums_[{reading.event, scope}];
         if (reading.status == Status::absent) continue;
         sum.value += reading.value;

@@ -8,8 +8,8 @@
 
 #include "pmukit/eventdb/groups.hpp"
 #include "pmukit/msr/reading.hpp"
-#include "pmukit/tools/measure/count/selection.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/measure/engine/selection.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

@@ -5,12 +5,11 @@
 #include <map>
 
 #include "pmukit/msr/core_plan.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/catalogue/event_rows.hpp"
-#include "pmukit/tools/measure/count/count.hpp"
-#include "pmukit/tools/measure/results/moments.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
-#include "pmukit/tools/measure/sweep/self_check.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
+#include "pmukit/tools/measure/engine/self_check.hpp"
+#include "pmukit/tools/results/moments.hpp"
 
 namespace pmukit {
 namespace {
@@ -49,8 +48,8 @@ Table readings_table(std::string key, const Selection& selection, const Repeats&
                {"stddev", Show::sparse}}};
   for (const Reading& reading : repeats.mean()) {
     const Event& event = selection.rows[reading.event].event;
-    table.rows.push_back({event.name, reading.scope, value_of(reading), to_string(reading.status), event.value_unit,
-                          reading.status == Status::estimated ? Value(reading.time_share) : Value(),
+    table.rows.push_back({event.name, to_string(reading.scope), value_of(reading), to_string(reading.status),
+                          event.value_unit, reading.status == Status::estimated ? Value(reading.time_share) : Value(),
                           repeats.deviation(table.rows.size())});
   }
   return table;
@@ -68,7 +67,7 @@ std::vector<Table> tables_by_scope(const Selection& selection, std::span<const R
     first = end;
     if (own.size() == 1) continue;
     std::vector<std::string> scopes;
-    for (const Reading& reading : own) scopes.push_back(reading.scope);
+    for (const Reading& reading : own) scopes.push_back(to_string(reading.scope));
     if (!open_table.contains(scopes) || tables[open_table[scopes]].columns.size() > events_across) {
       open_table[scopes] = tables.size();
       tables.push_back({.columns = {{"scope"}}, .in_csv = false});
@@ -124,7 +123,7 @@ class Stat {
       if (repeat > 0 && interruption().signal != 0) break;
       const std::vector<Reading> readings = row_readings(selection_, counted);
       readings_.add(readings);
-      sockets_.add(sum_readings(readings, socket_of));
+      sockets_.add(socket_sums(readings));
       totals_.add(totals_of(readings));
       ++repeats_;
       if (attempt_.host().bus().dry_run()) break;
@@ -179,9 +178,9 @@ class Stat {
       for (const Reading& reading : some) {
         const Event& event = selection_.rows[reading.event].event;
         const Value value = value_of(reading);
-        all.rows.push_back(
-            {in_seconds(time), event.name, reading.scope, value, to_string(reading.status), event.value_unit});
-        if (reading.scope == "total")
+        all.rows.push_back({in_seconds(time), event.name, to_string(reading.scope), value, to_string(reading.status),
+                            event.value_unit});
+        if (reading.scope.is_total())
           brief.rows.push_back({fmt::format("{:.3f}", in_seconds(time)), event.name, value, to_string(reading.status)});
       }
     }

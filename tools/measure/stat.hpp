@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/count/count.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
 #include "pmukit/tools/measure/metrics.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

@@ -9,9 +9,9 @@
 
 #include "pmukit/pebs/perf_data/reader.hpp"
 #include "pmukit/pebs/raw_dump.hpp"
-#include "pmukit/tools/measure/results/value.hpp"
 #include "pmukit/tools/profile/address_spaces.hpp"
 #include "pmukit/tools/profile/symbols/binary.hpp"
+#include "pmukit/tools/results/value.hpp"
 
 namespace pmukit {
 

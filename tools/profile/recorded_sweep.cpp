@@ -7,9 +7,9 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/sweep/curve.hpp"
-#include "pmukit/tools/measure/sweep/value_list.hpp"
+#include "pmukit/msr/support/value_list.hpp"
 #include "pmukit/tools/profile/reduction.hpp"
+#include "pmukit/tools/results/curve.hpp"
 
 namespace pmukit {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "pmukit/tools/measure/results/result.hpp"
 #include "pmukit/tools/profile/sample_choice.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

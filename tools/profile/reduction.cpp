@@ -5,8 +5,8 @@
 
 #include "pmukit/msr/field.hpp"
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/pebs/parallel.hpp"
 #include "pmukit/tools/profile/hash_tables.hpp"
 
 namespace pmukit {

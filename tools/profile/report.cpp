@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/pebs/parallel.hpp"
 
 namespace pmukit {
 namespace {

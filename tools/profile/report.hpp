@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/results/result.hpp"
 #include "pmukit/tools/profile/reduction.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

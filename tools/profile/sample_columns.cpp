@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/pebs/parallel.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/tools/profile/arena.hpp"
 #include "pmukit/tools/profile/keys.hpp"
 

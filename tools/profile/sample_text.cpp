@@ -7,9 +7,9 @@
 #include <condition_variable>
 #include <numeric>
 
-#include "pmukit/pebs/parallel.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/tools/profile/hash_tables.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 namespace {

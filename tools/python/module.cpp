@@ -1,10 +1,10 @@
 #include <pybind11/functional.h>
 
-#include "pmukit/tools/measure/api/setup.hpp"
-#include "pmukit/tools/measure/catalogue/events.hpp"
+#include "pmukit/tools/api/setup.hpp"
+#include "pmukit/tools/events/events.hpp"
+#include "pmukit/tools/inspect/topology_result.hpp"
 #include "pmukit/tools/measure/cluster/merge.hpp"
 #include "pmukit/tools/measure/experiment/run.hpp"
-#include "pmukit/tools/measure/topology_result.hpp"
 #include "pmukit/tools/profile/report.hpp"
 #include "pmukit/tools/python/convert.hpp"
 #include "pmukit/tools/validate/validate.hpp"

@@ -1,2 +1,2 @@
-pmukit_library(sim PUBLIC pmukit_uncore pmukit_pebs)
+pmukit_library(sim PUBLIC pmukit_uncore pmukit_pebs pmukit_workloads)
 pmukit_embed(sim)

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "pmukit/msr/affinity.hpp"
 #include "pmukit/msr/field.hpp"
+#include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -164,8 +164,6 @@ CpuidLeaf pmu_leaf(const Spec& spec) {
 }
 
 }  // namespace
-
-std::string_view to_string(Signal signal) { return signal_names[static_cast<std::size_t>(signal)]; }
 
 CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t subleaf) const {
   const bool hybrid = core_types.size() > 1;

@@ -10,7 +10,7 @@
 
 #include "pmukit/msr/machine.hpp"
 #include "pmukit/msr/support/data_files.hpp"
-#include "pmukit/tools/sim/program.hpp"
+#include "pmukit/tools/workloads/program.hpp"
 
 namespace pmukit {
 [[nodiscard]] std::span<const DataFile> sim_data();

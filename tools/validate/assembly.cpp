@@ -8,10 +8,10 @@
 #include <cstring>
 
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/mapping.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/subject/child.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/tools/measure/engine/child.hpp"
 
 namespace pmukit {
 namespace {

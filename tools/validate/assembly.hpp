@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "pmukit/tools/measure/subject/subject.hpp"
+#include "pmukit/tools/measure/engine/subject.hpp"
 
 namespace pmukit {
 

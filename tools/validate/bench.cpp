@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "pmukit/msr/core_registers.hpp"
-#include "pmukit/tools/measure/count/count.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
 
 namespace pmukit {
 namespace {
@@ -14,10 +14,6 @@ namespace {
 constexpr std::size_t run_lengths = 5;
 constexpr int tries_between_smis = 5;
 constexpr Nanoseconds idle_time = 200 * millisecond;
-
-std::vector<Reading> totals_of(const Counts& counts) {
-  return sum_readings(counts.readings, [](const Reading&) { return "all"; });
-}
 
 std::string why_no_count(Status status) {
   if (status == Status::unmodelled) return "the simulator has no model for the event";
@@ -169,7 +165,7 @@ bool Trial::is_wanted(std::size_t pass) const {
 void Trial::measure_idle(std::size_t pass) {
   const auto nothing = launch(bench_.host(), SubjectSpec{.duration = idle_time}, {});
   const Counts counts = count_run(bench_.attempt(), tracks_, *nothing, {.only_pass = pass, .commits = false});
-  for (const Reading& total : totals_of(counts)) {
+  for (const Reading& total : totals_of(counts.readings)) {
     if (total.status != Status::ok) lose(total.event, why_no_count(total.status));
     idle_rates_[total.event] = static_cast<double>(total.value / std::max<Nanoseconds>(counts.elapsed, 1));
   }
@@ -188,7 +184,7 @@ void Trial::run(std::size_t pass, std::size_t part, std::size_t length) {
       ++bench_.runs_repeated_;
       continue;
     }
-    for (const Reading& total : totals_of(counts)) {
+    for (const Reading& total : totals_of(counts.readings)) {
       if (total.status != Status::ok) lose(total.event, why_no_count(total.status));
       const double idle = idle_rates_[total.event] * static_cast<double>(counts.elapsed);
       runs_[total.event][part][length].push_back(static_cast<double>(total.value) - idle);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/count/attempt.hpp"
-#include "pmukit/tools/sim/memory_model.hpp"
+#include "pmukit/msr/support/random.hpp"
+#include "pmukit/tools/measure/engine/attempt.hpp"
 #include "pmukit/tools/validate/runner.hpp"
 #include "pmukit/tools/validate/verdict.hpp"
 
@@ -42,7 +42,7 @@ class Bench {
   Attempt& attempt_;
   RunnerOptions options_;
   bool counts_cores_;
-  sim::Random random_;
+  Random random_;
   std::optional<KernelRunner> runner_;
   bool prefetchers_off_ = false;
   bool sees_smis_ = true;

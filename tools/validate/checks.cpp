@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {

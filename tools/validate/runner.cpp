@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/subject/child.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/tools/measure/engine/child.hpp"
 
 namespace pmukit {
 
@@ -166,8 +166,8 @@ Nanoseconds KernelRunner::run_uncounted(std::size_t part, std::uint64_t iteratio
 
 void KernelRunner::warm_up() {
   const Workload::Part& part = specimen_.workload.parts[0];
-  const sim::Loop& shape = part.kernel->shape;
-  const std::uint64_t lap = shape.pattern == sim::Pattern::none ? 1 : part.bytes / shape.stride;
+  const Loop& shape = part.kernel->shape;
+  const std::uint64_t lap = shape.pattern == Pattern::none ? 1 : part.bytes / shape.stride;
   step_ = std::max(part.kernel->iterations / 8, lap <= cached_lines ? lap : cached_lines / 2);
   // Setting the memory up has left the caches full of written lines. A quarter of the largest kernels is twice L3.
   run_uncounted(0, std::max({step_, std::min(lap, warm_lines), lap / 4}));

@@ -9,7 +9,7 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 
-#include "pmukit/tools/measure/sweep/value_list.hpp"
+#include "pmukit/msr/support/value_list.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {

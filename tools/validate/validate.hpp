@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/count/placement.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/measure/engine/placement.hpp"
+#include "pmukit/tools/results/result.hpp"
 #include "pmukit/tools/validate/assembly.hpp"
 
 namespace pmukit {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "pmukit/tools/measure/sweep/rounds.hpp"
+#include "pmukit/tools/results/rounds.hpp"
 
 namespace pmukit {
 namespace {

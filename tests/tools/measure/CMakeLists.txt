@@ -1,1 +1,1 @@
-pmukit_test(measure pmukit_measure)
+pmukit_test(measure pmukit_inspect)

@@ -1,6 +1,6 @@
 #include "pmukit/msr/counters.hpp"
 #include "pmukit/tests/tools/measure/rig.hpp"
-#include "pmukit/tools/measure/machine/doctor.hpp"
+#include "pmukit/tools/inspect/doctor.hpp"
 
 using namespace pmukit;
 using namespace pmukit::testing;
@@ -18,7 +18,7 @@ long double sum_of_reads(int width, const std::vector<std::uint64_t>& values) {
   };
   Bus bus(rig);
   Session session(bus);
-  const Plan plan{.counters = {{0, "socket0", "counter", msr(0, 0x611), width, 1e6}}};
+  const Plan plan{.counters = {{0, Scope::socket(0), "counter", msr(0, 0x611), width, 1e6}}};
   const auto counters = register_counters(session, plan);
   counters->prime();
   while (next < values.size()) counters->poll();
@@ -34,7 +34,7 @@ BOOST_AUTO_TEST_CASE(differences_are_taken_at_the_counters_width) {
 
 BOOST_AUTO_TEST_CASE(no_wrap_is_missed_in_a_run_of_two_days) {
   Rig rig("haswell-ep,sockets=1,cores=1");
-  sim::Program spin{.loops = {{.iterations = UINT64_MAX}}};
+  Program spin{.loops = {{.iterations = UINT64_MAX}}};
   const int pid = rig.spawn(spin, std::vector{1});
   rig.release(pid);
   const Result result =
@@ -80,7 +80,7 @@ BOOST_AUTO_TEST_CASE(siblings_do_not_corrupt_each_other) {
 BOOST_AUTO_TEST_CASE(a_siblings_corrupting_counter_is_avoided) {
   Rig rig("haswell-ep");
   rig.poke(25, 0x186, 0x4381d0);
-  rig.release(rig.spawn({.loops = {{.code = {{sim::Signal::loads, 1}}, .iterations = UINT64_MAX}}}, std::vector{25}));
+  rig.release(rig.spawn({.loops = {{.code = {{Signal::loads, 1}}, .iterations = UINT64_MAX}}}, std::vector{25}));
   const Result result = rig.count("1", "r00c5:u,r02c4:u,r08c4:u");
   for (const std::size_t row : {0, 1, 2}) BOOST_TEST(total(result, row) == 0);
 }

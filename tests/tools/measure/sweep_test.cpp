@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <rapidcheck.h>
 
+#include "pmukit/msr/support/value_list.hpp"
 #include "pmukit/tests/tools/measure/rig.hpp"
-#include "pmukit/tools/measure/sweep/value_list.hpp"
 
 using namespace pmukit;
 using namespace pmukit::testing;

@@ -1,1 +1,1 @@
-pmukit_test(profile pmukit_chart)
+pmukit_test(profile pmukit_chart pmukit_record)

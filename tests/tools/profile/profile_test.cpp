@@ -4,9 +4,9 @@
 
 #include "pmukit/tests/support/testing.hpp"
 #include "pmukit/tools/chart/timeline.hpp"
-#include "pmukit/tools/profile/record.hpp"
 #include "pmukit/tools/profile/report.hpp"
 #include "pmukit/tools/profile/sample_columns.hpp"
+#include "pmukit/tools/record/record.hpp"
 
 namespace pmukit {
 namespace {

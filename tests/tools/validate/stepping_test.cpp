@@ -160,25 +160,25 @@ bool can_step(const Kernel& kernel) {
   return kernel.name != "handover";  // It spins for as long as its partner takes.
 }
 
-const std::map<std::string, sim::Signal>& signals_of_roles() {
-  using enum sim::Signal;
-  static const std::map<std::string, sim::Signal> all{{"instructions", instructions},
-                                                      {"branches", branches},
-                                                      {"conditional", conditional_branches},
-                                                      {"taken", taken_branches},
-                                                      {"not_taken", untaken_branches},
-                                                      {"calls", calls},
-                                                      {"returns", returns},
-                                                      {"loads", loads},
-                                                      {"stores", stores},
-                                                      {"split_loads", split_loads},
-                                                      {"split_stores", split_stores},
-                                                      {"locked_loads", locked_loads},
-                                                      {"blocked_forwards", blocked_loads},
-                                                      {"fp_scalar", fp_scalar},
-                                                      {"fp_128", fp_128},
-                                                      {"fp_256", fp_256},
-                                                      {"fp_512", fp_512}};
+const std::map<std::string, Signal>& signals_of_roles() {
+  using enum Signal;
+  static const std::map<std::string, Signal> all{{"instructions", instructions},
+                                                 {"branches", branches},
+                                                 {"conditional", conditional_branches},
+                                                 {"taken", taken_branches},
+                                                 {"not_taken", untaken_branches},
+                                                 {"calls", calls},
+                                                 {"returns", returns},
+                                                 {"loads", loads},
+                                                 {"stores", stores},
+                                                 {"split_loads", split_loads},
+                                                 {"split_stores", split_stores},
+                                                 {"locked_loads", locked_loads},
+                                                 {"blocked_forwards", blocked_loads},
+                                                 {"fp_scalar", fp_scalar},
+                                                 {"fp_128", fp_128},
+                                                 {"fp_256", fp_256},
+                                                 {"fp_512", fp_512}};
   return all;
 }
 

@@ -7,9 +7,9 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/cluster/spread.hpp"
 #include "pmukit/tools/measure/experiment/joined_runs.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
+#include "pmukit/tools/results/spread.hpp"
 
 namespace pmukit {
 namespace {

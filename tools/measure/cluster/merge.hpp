@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

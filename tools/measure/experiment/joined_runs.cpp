@@ -1,8 +1,8 @@
 #include "pmukit/tools/measure/experiment/joined_runs.hpp"
 
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/tools/measure/cluster/spread.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
+#include "pmukit/tools/results/spread.hpp"
 
 namespace pmukit {
 namespace {

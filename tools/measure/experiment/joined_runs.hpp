@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "pmukit/msr/support/file.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/msr/support/local_socket.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/cluster/local_socket.hpp"
-#include "pmukit/tools/measure/cluster/merge.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
+#include "pmukit/tools/measure/experiment/joined_runs.hpp"
 #include "pmukit/tools/measure/experiment/run_log.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 #include "pmukit/tools/measure/sweep/sweep.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -94,7 +95,9 @@ class Runner {
       ++done;
     }
     if (request_.on_progress) request_.on_progress(done, total);
-    Result result = merge({log.path()});
+    JoinedRuns runs;
+    runs.add(read_file(log.path(), max_results_bytes), log.path());
+    Result result = std::move(runs).finish();
     result.facts.emplace_back("output", log.path());
     result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
     return result;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "pmukit/tools/measure/host.hpp"
-#include "pmukit/tools/measure/results/result.hpp"
+#include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
 

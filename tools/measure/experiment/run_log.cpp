@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "pmukit/tools/measure/count/count.hpp"
-#include "pmukit/tools/measure/count/meter.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
+#include "pmukit/tools/measure/engine/meter.hpp"
 
 namespace pmukit {
 

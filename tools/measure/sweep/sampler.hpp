@@ -4,8 +4,8 @@
 #include <random>
 #include <vector>
 
-#include "pmukit/tools/measure/count/attempt.hpp"
-#include "pmukit/tools/measure/sweep/rounds.hpp"
+#include "pmukit/tools/measure/engine/attempt.hpp"
+#include "pmukit/tools/results/rounds.hpp"
 
 namespace pmukit {
 

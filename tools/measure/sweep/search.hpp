@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pmukit/tools/measure/sweep/rounds.hpp"
+#include "pmukit/tools/results/rounds.hpp"
 
 namespace pmukit {
 

@@ -4,13 +4,13 @@
 
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/subject/interrupts.hpp"
-#include "pmukit/tools/measure/sweep/curve.hpp"
+#include "pmukit/msr/support/value_list.hpp"
+#include "pmukit/tools/measure/engine/self_check.hpp"
 #include "pmukit/tools/measure/sweep/sampler.hpp"
 #include "pmukit/tools/measure/sweep/search.hpp"
-#include "pmukit/tools/measure/sweep/self_check.hpp"
-#include "pmukit/tools/measure/sweep/value_list.hpp"
+#include "pmukit/tools/results/curve.hpp"
 
 namespace pmukit {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "pmukit/eventdb/shared_library.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 #include "pmukit/pebs/build_id.hpp"
 
 namespace pmukit {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "pmukit/eventdb/shared_library.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 #include "pmukit/pebs/build_id.hpp"
 #include "pmukit/pebs/perf_data/format.hpp"
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "pmukit/eventdb/shared_library.hpp"
+#include "pmukit/msr/support/shared_library.hpp"
 
 namespace pmukit {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "pmukit/tests/support/testing.hpp"
-#include "pmukit/tools/measure/cluster/rank.hpp"
 #include "pmukit/tools/measure/experiment/command_text.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
+#include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::testing {
 namespace {

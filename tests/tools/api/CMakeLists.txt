@@ -1,0 +1,1 @@
+pmukit_test(api pmukit_api)

@@ -1,0 +1,1 @@
+pmukit_test(record pmukit_record)

@@ -1,0 +1,1 @@
+pmukit_library(api PUBLIC pmukit_measure)

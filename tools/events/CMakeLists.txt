@@ -1,0 +1,1 @@
+pmukit_library(events PUBLIC pmukit_measure)

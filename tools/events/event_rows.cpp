@@ -1,0 +1,92 @@
+#include "pmukit/tools/events/event_rows.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/text.hpp"
+
+namespace pmukit {
+
+Table events_table() {
+  return {"events",
+          {{"name"},
+           {"unit"},
+           {"config"},
+           {"select", Show::sparse},
+           {"extra", Show::sparse},
+           {"counters"},
+           {"fixed", Show::sparse},
+           {"free_running", Show::sparse},
+           {"box", Show::sparse},
+           {"user", Show::hidden},
+           {"kernel", Show::hidden},
+           {"taken_alone", Show::hidden},
+           {"source"},
+           {"terms", Show::hidden}}};
+}
+
+std::vector<Value> event_cells(const Event& event) {
+  const bool encoded = !event.unit.empty() && event.terms.empty();
+  const bool selects = encoded && event.unit == core_unit && event.counters != 0;
+  const std::uint64_t modes = (event.user ? evtsel::user.mask() : 0) | (event.kernel ? evtsel::kernel.mask() : 0);
+
+  Value::List terms;
+  for (const Event& term : event.terms)
+    terms.emplace_back(Value::Map{{"sign", term.sign}, {"config", hex(term.encoding.config)}});
+  return {event.name,
+          Value::or_null(event.unit),
+          encoded ? hex(event.encoding.config) : Value(),
+          selects ? hex(event.encoding.config | modes | evtsel::enable.mask()) : Value(),
+          extras_of(event),
+          Value::list_of(set_bits(event.counters)),
+          event.fixed,
+          event.free_running,
+          event.box,
+          event.user,
+          event.kernel,
+          event.taken_alone,
+          Value::or_null(event.source),
+          terms};
+}
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
+  return patterns.empty() || std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
+           if (pattern.find_first_of("*?[") == std::string::npos)
+             return upper(name).find(upper(trim(pattern))) != std::string::npos;
+           return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+         });
+}
+
+std::string bits_of(const Event& event) {
+  if (event.terms.empty()) {
+    return event.unit == core_unit ? fmt::format("{:#06x}", event.encoding.config) : hex(event.encoding.config);
+  }
+  std::string text;
+  for (const Event& term : event.terms) text += (term.sign < 0 ? " - " : text.empty() ? "" : " + ") + bits_of(term);
+  return text;
+}
+
+Naming::Naming(const Catalogue& catalogue, const Event& event) {
+  if (event.unit.empty() || event.unit == software_unit || event.unit == energy_unit || !event.terms.empty()) return;
+  for (Event& other : catalogue.relatives(event))
+    (same_bits(event, other) ? exact : related).push_back(std::move(other));
+  // The plainest first.
+  std::stable_sort(related.begin(), related.end(),
+                   [](const Event& a, const Event& b) { return a.encoding.config < b.encoding.config; });
+}
+
+std::vector<std::string> Naming::names() const {
+  std::vector<std::string> all;
+  all.reserve(exact.size());
+  for (const Event& event : exact) all.push_back(event.known_as);
+  return all;
+}
+
+std::string Naming::in_words() const {
+  if (!exact.empty()) return join(names(), ", ");
+  return related.empty() ? "undocumented" : "a variant of " + related.front().known_as;
+}
+
+}  // namespace pmukit

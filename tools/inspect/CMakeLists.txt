@@ -1,0 +1,1 @@
+pmukit_library(inspect PUBLIC pmukit_measure)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "pmukit/tools/measure/host.hpp"
+#include "pmukit/tools/results/result.hpp"
+
+namespace pmukit {
+
+/// The table "checks": what this machine allows, each with its remedy. It changes nothing, except that with `probe` it
+/// writes to an idle counter and puts it back.
+[[nodiscard]] Result examine_machine(Host& host, bool probe);
+
+/// The allowlist that msr-safe needs for all that pmukit does on this machine.
+[[nodiscard]] std::string msr_safe_allowlist(Host& host);
+
+}  // namespace pmukit

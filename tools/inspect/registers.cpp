@@ -1,0 +1,165 @@
+#include "pmukit/tools/inspect/registers.hpp"
+
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/diagnosis.hpp"
+#include "pmukit/msr/named_registers.hpp"
+#include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/topology/cpu_list.hpp"
+
+namespace pmukit {
+namespace {
+
+struct Assignment {
+  NamedRegister reg;
+  std::uint64_t value = 0;
+
+  [[nodiscard]] std::uint64_t reserved_bits() const {
+    std::uint64_t rest = value;
+    for (const Field& field : reg.fields) rest &= ~field.mask();
+    return rest;
+  }
+};
+
+std::vector<Assignment> parse_assignments(std::span<const std::string> texts) {
+  if (texts.empty()) bad_input("give REG=VALUE, such as 0x3f6=32 or PERFEVTSEL0=event=0xc0,usr,enable");
+  std::vector<Assignment> all;
+  for (const std::string_view text : texts) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string_view::npos) bad_input("'{}' is not REG=VALUE", text);
+    const NamedRegister reg = parse_register(text.substr(0, equals));
+    all.push_back({reg, parse_register_value(reg, text.substr(equals + 1))});
+  }
+  return all;
+}
+
+void expect_harmless(const Assignment& assignment) {
+  const NamedRegister& reg = assignment.reg;
+  if (reg.name.empty())
+    bad_input("pmukit does not know MSR {:#x}, and a wrong write can stop the machine. Add --force to write it",
+              reg.address);
+  if (!reg.writable) bad_input("{} is read-only, or the kernel's. Add --force to try anyway", reg.name);
+  if (assignment.reserved_bits() != 0) {
+    bad_input("{:#x} sets reserved bits of {} ({:#x}). Add --force to write them", assignment.value, reg.name,
+              assignment.reserved_bits());
+  }
+}
+
+Control control_for(const Topology& topology, const NamedRegister& reg, CpuId cpu) {
+  Control control{.reg = msr(cpu, reg.address),
+                  .name = reg.name,
+                  .kind = reg.kind,
+                  .shared_by = topology.sharers(cpu, reg.sharing)};
+  control.verified = !reg.name.empty();  // An unknown register may well read back as something else.
+  if (reg.address - ia32::pmc0 < 8) control.sign_extends_to = 48;
+  return control;
+}
+
+Result registers_result(Host& host, Table table) {
+  return {
+      .facts = {{"machine", host.describe()}}, .tables = {std::move(table)}, .simulated = host.machine().simulated()};
+}
+
+}  // namespace
+
+void choose_msr_driver(Host& host, Route route, CpuId cpu) {
+  if (route == Route::perf) bad_input("perf cannot reach single registers; use --access msr or msr-safe");
+  const auto opens = [&](const char* node) {
+    return host.machine().can_write(fmt::format("/dev/cpu/{}/{}", cpu, node));
+  };
+  const bool safe = route == Route::msr_safe || (route == Route::automatic && !opens("msr") && opens("msr_safe"));
+  host.bus().use(safe ? MsrDriver::msr_safe : MsrDriver::msr);
+}
+
+Result read_registers(Host& host, std::span<const std::string> names, const MeasureOptions& where) {
+  if (names.empty()) bad_input("give a register, such as 0x3f6 or PERFEVTSEL0");
+  std::vector<NamedRegister> registers;
+  for (const std::string& name : names) registers.push_back(parse_register(name));
+  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus.empty() ? "all" : where.cpus, host.topology());
+  choose_msr_driver(host, where.access, cpus[0]);
+  Table table{"registers", {{"cpu"}, {"address"}, {"name", Show::sparse}, {"value"}, {"fields", Show::sparse}}};
+  for (const NamedRegister& reg : registers) {
+    for (const CpuId cpu : cpus) {
+      const std::uint64_t value = host.bus().read(msr(cpu, reg.address), reg.name);
+      table.rows.push_back({cpu, hex(reg.address), reg.name, hex(value), describe_value(reg.address, value)});
+    }
+  }
+  return registers_result(host, std::move(table));
+}
+
+Result write_registers(Host& host, std::span<const std::string> assignments, const MeasureOptions& where, bool force) {
+  const std::vector<Assignment> all = parse_assignments(assignments);
+  for (const Assignment& assignment : force ? std::span<const Assignment>() : all) expect_harmless(assignment);
+  if (where.cpus.empty()) bad_input("say on which CPUs to write, with -C; '-C all' is every one");
+  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus, host.topology());
+  const bool temporary = where.subject.is_process();
+  if (temporary) check_subject(host, where.subject, cpus);
+  Plan plan;
+  for (const Assignment& one : all) {
+    for (const CpuId cpu : cpus)
+      plan.set_up.push_back(
+          {control_for(host.topology(), one.reg, cpu), one.value, describe_value(one.reg.address, one.value)});
+  }
+
+  const InterruptGuard interrupts;
+  choose_msr_driver(host, where.access, cpus[0]);
+  Session session(host.bus());
+  const auto subject = temporary ? launch(host, where.subject, cpus) : nullptr;
+  session.admit(plan);
+  Table table{"registers",
+              {{"cpu"},
+               {"address"},
+               {"name", Show::sparse},
+               {"old"},
+               {"value"},
+               {"status", Show::sparse},
+               {"fields", Show::sparse}}};
+  std::vector<std::string> problems;
+  for (const Write& write : plan.set_up) {
+    const Register& reg = write.control.reg;
+    const auto old = session.old_value(reg);
+    session.write_or_refuse({&write, 1});
+    const auto mismatches = session.verify({&reg, 1});
+    const bool swallowed = !write.control.verified && old != write.value && host.bus().try_read(reg) == old;
+    const Status status = !mismatches.empty() ? mismatches[0].status : swallowed ? Status::write_ignored : Status::ok;
+    if (status != Status::ok && problems.empty()) {
+      problems.push_back(swallowed ? describe_register(reg, "") + " still reads its old value: the write did not take"
+                                   : mismatches[0].message);
+    }
+    table.rows.push_back({reg.device, hex(reg.address), write.control.name, old ? Value(hex(*old)) : Value(),
+                          hex(write.value), to_string(status), write.fields});
+  }
+  Result result = registers_result(host, std::move(table));
+  result.invalid = !problems.empty();
+  if (temporary && !result.invalid) {
+    subject->release();
+    std::ignore = subject->wait_until(never);
+    if (interruption().signal != 0) session.finish();
+    result.command_status = subject->finish().status;
+  }
+  if (!temporary) session.keep_changes();
+  if (!session.finish()) result.invalid = true;
+  result.notes = session.take_notes();
+  result.notes.insert(result.notes.end(), problems.begin(), problems.end());
+  return result;
+}
+
+Result decode_registers(std::span<const std::string> assignments) {
+  Table table{"fields", {{"address"}, {"register"}, {"field"}, {"bits"}, {"value"}, {"decimal"}}};
+  for (const Assignment& one : parse_assignments(assignments)) {
+    if (one.reg.name.empty()) bad_input("pmukit does not know the fields of MSR {:#x}", one.reg.address);
+    for (const Field& field : one.reg.fields) {
+      const std::string bits =
+          field.width == 1 ? std::to_string(field.low) : fmt::format("{}:{}", field.low + field.width - 1, field.low);
+      table.rows.push_back(
+          {hex(one.reg.address), one.reg.name, field.name, bits, hex(field.get(one.value)), field.get(one.value)});
+    }
+    if (one.reserved_bits() != 0)
+      table.rows.push_back(
+          {hex(one.reg.address), one.reg.name, "reserved", Value(), hex(one.reserved_bits()), Value()});
+  }
+  return {.tables = {table}};
+}
+
+}  // namespace pmukit

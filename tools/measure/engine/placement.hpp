@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmukit/tools/measure/engine/isolation.hpp"
+#include "pmukit/tools/measure/engine/subject.hpp"
+#include "pmukit/tools/measure/host.hpp"
+
+namespace pmukit {
+
+enum class Route { automatic, msr, msr_safe, perf };
+
+[[nodiscard]] Route parse_route(std::string_view text);
+[[nodiscard]] std::string_view to_string(Route route);
+
+/// What every measuring command is told, beside its events.
+struct MeasureOptions {
+  std::string cpus;  ///< -C, as typed.
+  SubjectSpec subject;
+  Route access = Route::automatic;
+  bool keep_watchdog = false;
+  std::string isolate;        ///< --isolate, as typed.
+  bool housekeeping = false;  ///< Isolation leaves one other core of the package online, to read its boxes.
+  bool thread_filter = false;
+  std::vector<std::string> command_line;  ///< Recorded with the results.
+};
+
+/// Where the subject runs and what is counted. It never depends on who asks.
+struct Placement {
+  std::vector<CpuId> pinned;   ///< Empty if the subject is not pinned.
+  std::vector<CpuId> counted;  ///< Empty if it is counted as a process.
+  bool whole_machine = true;   ///< Whether boxes of all sockets count, or only those of `counted`.
+
+  Isolation isolation;
+
+  [[nodiscard]] bool is_process() const { return counted.empty(); }
+
+  /// For a measurement with nothing to count on a core. A subject that was pinned without -C then needs no right to
+  /// watch its CPU, and is counted as a process.
+  void spare_cores(const MeasureOptions& options) {
+    if (options.cpus.empty() && !pinned.empty()) counted.clear();
+  }
+};
+
+/// With -C, those CPUs. Without, a command as a process, a workload on a CPU of its own, and a duration on all.
+/// Isolation without -C chooses one CPU, as if -C had named it.
+[[nodiscard]] Placement place(Host& host, const MeasureOptions& options);
+/// The types of core on which something placed so may be counted.
+[[nodiscard]] std::vector<const Core*> cores_of(Host& host, const Placement& placement);
+
+}  // namespace pmukit

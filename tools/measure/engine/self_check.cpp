@@ -1,0 +1,61 @@
+#include "pmukit/tools/measure/engine/self_check.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr std::array<std::uint64_t, 2> check_thresholds{min_latency_threshold, 1024};
+constexpr long double hardly_any = 0.05;
+
+/// One of the measured CPUs if we can run there, else another of their type.
+CpuId cpu_for_check(Attempt& attempt, const Core& core) {
+  const std::vector<CpuId> runnable = attempt.host().machine().runnable_cpus();
+  const auto among = [](const std::vector<CpuId>& cpus, CpuId cpu) {
+    return std::binary_search(cpus.begin(), cpus.end(), cpu);
+  };
+  for (const auto* candidates : {&attempt.placement().counted, &attempt.placement().pinned, &core.cpus}) {
+    for (const CpuId cpu : *candidates) {
+      if (among(core.cpus, cpu) && (among(runnable, cpu) || attempt.host().bus().dry_run())) return cpu;
+    }
+  }
+  refuse("the self-check of load latency must run on one of the CPUs, and all are outside this cpuset");
+}
+
+}  // namespace
+
+SelfCheck check_load_latency(Attempt& attempt, const Core& core) {
+  Host& host = attempt.host();
+  Placement placement{.pinned = {cpu_for_check(attempt, core)}};
+  if (!attempt.placement().is_process()) placement.counted = placement.pinned;
+  std::array<Reading, check_thresholds.size()> found;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    host.bus().comment(fmt::format("self-check: loads that hit L1, at threshold {}", check_thresholds[i]));
+    Event event = core.catalogue.load_latency(check_thresholds[i]);
+    event.kernel = false;
+    Selection selection;
+    selection.add(event, &core);
+    const std::vector<Track> tracks = attempt.plan(selection, placement);
+    attempt.admit(tracks);
+    const auto subject =
+        launch(host, parse_workload("chase:4K", host.topology(), placement.pinned[0]), placement.pinned);
+    found[i] = count_run(attempt, tracks, *subject, {.commits = false}).readings.at(0);
+    if (interruption().signal != 0) return {Status::not_counted, "the self-check was interrupted"};
+    if (!has_value(found[i].status))
+      return {found[i].status,
+              fmt::format("the self-check of load latency gave no count ({})", to_string(found[i].status))};
+  }
+  if (host.bus().dry_run()) return {};
+  const bool passed = found[0].value > 0 && found[1].value <= found[0].value * hardly_any;
+  return {passed ? Status::ok : Status::does_not_count,
+          fmt::format("load latency {} its self-check: loads that hit L1 counted {} at threshold 3 and {} at 1024",
+                      passed ? "passes" : "fails", std::llround(found[0].value), std::llround(found[1].value))};
+}
+
+}  // namespace pmukit

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmukit/msr/machine.hpp"
+#include "pmukit/msr/plan.hpp"
+#include "pmukit/msr/support/file.hpp"
+
+struct perf_event_mmap_page;
+
+namespace pmukit {
+
+inline constexpr std::size_t max_thread_counters = 32;
+using ThreadCounts = std::array<std::uint64_t, max_thread_counters>;
+
+/// Running perf events of one thread, which only that thread may read. Reading allocates nothing, and makes a system
+/// call only for an event that rdpmc cannot read.
+class ThreadCounters {
+ public:
+  explicit ThreadCounters(std::vector<Descriptor> events);
+  ThreadCounters(const ThreadCounters&) = delete;
+  ~ThreadCounters();
+
+  /// The last event is read last before the work and first after it, and so counts the least of the others' reads.
+  void read_before(ThreadCounts& counts);
+  void read_after(ThreadCounts& counts);
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// A bit for each event that has ever lost its counter.
+  [[nodiscard]] std::uint32_t lost() const { return lost_; }
+
+ private:
+  /// From `index` on in the direction `step`, with system calls where they are needed.
+  void read_rest(ThreadCounts& counts, std::size_t index, int step);
+
+  std::vector<Descriptor> events_;
+  std::size_t size_;
+  std::array<perf_event_mmap_page*, max_thread_counters> pages_{};
+  std::uint32_t lost_ = 0;
+  int process_;
+};
+
+/// The perf groups that count a thread's events all at once.
+class ThreadPlan {
+ public:
+  /// From the tracks for a process. Nothing if the events take turns, or are too many.
+  [[nodiscard]] static std::optional<ThreadPlan> of(std::span<const Track> tracks);
+
+  /// Opens and starts the events, or refuses. They are pinned: one that loses its counter fails, and is never scaled.
+  [[nodiscard]] std::vector<Descriptor> open(Machine& machine, int thread) const;
+  /// Differences of counts as readings.
+  [[nodiscard]] std::vector<Reading> readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope) const;
+
+ private:
+  std::vector<PerfGroup> groups_;
+};
+
+}  // namespace pmukit

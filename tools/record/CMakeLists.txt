@@ -1,0 +1,1 @@
+pmukit_library(record PUBLIC pmukit_measure pmukit_profile)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmukit/pebs/perf_data/writer.hpp"
+#include "pmukit/tools/measure/engine/attempt.hpp"
+
+namespace pmukit {
+
+/// Takes part in a recording, as something that measures beside the samples does.
+class RecordObserver {
+ public:
+  virtual ~RecordObserver() = default;
+
+  /// The subject is held and the events are open. A sample's time is Machine::now() plus `clock_offset`.
+  virtual void start(Attempt& attempt, Nanoseconds clock_offset) = 0;
+  /// Called once the subject runs, and again at each time that it returns, by Machine::now().
+  [[nodiscard]] virtual Nanoseconds poll() = 0;
+  /// The samples of one CPU, as they are written. Sample::event indexes the writer's events.
+  virtual void take(std::span<const Sample> samples, PerfWriter& writer) = 0;
+  /// Sampling has stopped. The file is still open for events, samples and annotations.
+  virtual void finish(PerfWriter& writer, Result& result) = 0;
+};
+
+struct RecordRequest {
+  MeasureOptions where;
+  std::string output = "perf.data";
+  /// Lists of events. With none, and neither of the next two, cycles; or cpu-clock where there is no PMU.
+  std::vector<std::string> events;
+  std::optional<std::uint64_t> load_latency;  ///< The threshold.
+  bool stores = false;
+  bool data = false;  ///< Whether all events sample data addresses, as far as they have any.
+  /// At most one. Without, 4000 samples a second; but every page fault and other rare software event.
+  std::optional<std::uint64_t> frequency, period;
+  std::vector<int> pids;         ///< Running processes to sample, instead of the subject.
+  std::size_t buffer_bytes = 0;  ///< For each CPU; 0 leaves the choice to us.
+  RecordObserver* observer = nullptr;
+};
+
+/// Samples into a perf.data file. The table "events" tells how each was sampled, and how often.
+[[nodiscard]] Result record(Host& host, const RecordRequest& request);
+
+}  // namespace pmukit

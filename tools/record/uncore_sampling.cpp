@@ -1,0 +1,313 @@
+#include "pmukit/tools/record/uncore_sampling.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/engine/box_tracks.hpp"
+#include "pmukit/tools/measure/engine/count.hpp"
+#include "pmukit/tools/measure/engine/meter.hpp"
+#include "pmukit/topology/cpu_list.hpp"
+#include "pmukit/uncore/finder.hpp"
+
+namespace pmukit {
+namespace {
+
+constexpr Nanoseconds wanted_interval = millisecond;
+constexpr Nanoseconds baseline_time = 100 * millisecond;
+constexpr double most_loss = 0.009;  // Under 1%, with room for a slow poll.
+constexpr double idle_enough = 0.05;
+constexpr Nanoseconds tick_error = 20 * millisecond;
+
+bool measures_time(std::string_view event) {
+  const std::string name = lower(event.substr(0, event.find(':')));
+  return name == "cpu-clock" || name == "task-clock" || name == "cycles" || name == "cpu-cycles";
+}
+
+Nanoseconds own_cpu_time(Machine& machine) { return machine.simulated() ? 0 : clock_time(CLOCK_THREAD_CPUTIME_ID); }
+
+/// Turns the counts of intervals into samples of new events, as soon as an interval's own samples have all come.
+class Attribution {
+ public:
+  struct Totals {
+    long double attributed = 0, unattributed = 0;
+    long double owed = 0;  // Fractions, and noise below the baseline, are carried on: periods are whole and positive.
+    std::uint16_t event = 0;
+  };
+
+  void add_events(PerfWriter& writer, const Selection& selection) {
+    if (!totals_.empty()) return;
+    const auto& events = writer.header().events;
+    clock_ = std::find_if(events.begin(), events.end(), [](const auto& event) { return measures_time(event.name); }) -
+             events.begin();
+    // Boxes have PMU types that the kernel hands out at boot, so perf takes any.
+    constexpr std::uint32_t box_type = 0x7fff;
+    perf_event_attr attr{.type = box_type, .size = events[0].attr.size, .sample_period = 1};
+    attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+                       PERF_SAMPLE_PERIOD;
+    attr.sample_id_all = events[0].attr.sample_id_all;
+    attr.read_format = events[0].attr.read_format;
+    attr.use_clockid = events[0].attr.use_clockid;
+    attr.clockid = events[0].attr.clockid;
+    for (const Selection::Row& row : selection.rows)
+      totals_.push_back({.event = writer.add_event(row.event.name, attr)});
+  }
+
+  void add_interval(std::uint64_t from, std::uint64_t to, std::vector<long double> counts) {
+    intervals_.push_back({from, to, std::move(counts)});
+  }
+
+  void add_samples(std::span<const Sample> samples) {
+    std::copy_if(samples.begin(), samples.end(), std::back_inserter(samples_),
+                 [&](const Sample& sample) { return sample.event == clock_; });
+  }
+
+  void write(PerfWriter& writer, bool all_have_come) {
+    while (!intervals_.empty() &&
+           (all_have_come || (!samples_.empty() && samples_.back().time >= intervals_.front().to))) {
+      const Interval& interval = intervals_.front();
+      const auto first_at = [&](std::uint64_t time) {
+        return std::find_if(samples_.begin(), samples_.end(),
+                            [&](const Sample& sample) { return sample.time >= time; });
+      };
+      const std::vector<Sample> own(first_at(interval.from), first_at(interval.to));
+      for (std::size_t row = 0; row < totals_.size(); ++row) share(writer, interval.counts[row], own, totals_[row]);
+      samples_.erase(samples_.begin(), first_at(interval.to));
+      intervals_.pop_front();
+    }
+  }
+
+  [[nodiscard]] const std::vector<Totals>& totals() const { return totals_; }
+
+ private:
+  struct Interval {
+    std::uint64_t from, to;
+    std::vector<long double> counts;
+  };
+
+  static void share(PerfWriter& writer, long double count, std::span<const Sample> samples, Totals& totals) {
+    if (samples.empty()) totals.unattributed += count;
+    for (Sample sample : samples) {
+      totals.owed += count / samples.size();
+      if (totals.owed < 1) continue;
+      sample.event = totals.event;
+      sample.period = static_cast<std::uint64_t>(totals.owed);
+      totals.owed -= sample.period;
+      totals.attributed += sample.period;
+      writer.write(sample);
+    }
+  }
+
+  std::size_t clock_ = 0;
+  std::vector<Totals> totals_;
+  std::deque<Interval> intervals_;
+  std::deque<Sample> samples_;
+};
+
+class UncoreObserver final : public RecordObserver {
+ public:
+  UncoreObserver(Host& host, Selection selection, Route route)
+      : host_(host), machine_(host.machine()), selection_(std::move(selection)), route_(route) {}
+
+  void start(Attempt& attempt, Nanoseconds clock_offset) override {
+    clock_offset_ = clock_offset;
+    choose_cpus(attempt.placement());
+    start_boxes(attempt);
+    if (host_.bus().dry_run()) return meter_->stop();
+    // The subject is held, so this is what the package does with nothing but our polling.
+    const Nanoseconds began = read_boxes();
+    const std::vector<long double> before = counts_;
+    while (last_read_ - began < baseline_time) {
+      machine_.sleep_until(next_poll());
+      read_boxes();
+    }
+    for (std::size_t row = 0; row < counts_.size(); ++row)
+      baseline_.push_back((counts_[row] - before[row]) / (last_read_ - began));
+  }
+
+  Nanoseconds poll() override {
+    const Nanoseconds from = last_read_;
+    std::vector<long double> counts = counts_;
+    const Nanoseconds to = read_boxes();
+    if (!started_) {
+      started_ = to;
+      polls_ = poll_time_ = 0;
+      others_busy_ = -others_busy();
+      return next_poll();
+    }
+    for (std::size_t row = 0; row < counts.size(); ++row)
+      counts[row] = counts_[row] - counts[row] - baseline_[row] * (to - from);
+    attribution_.add_interval(from + clock_offset_, to + clock_offset_, std::move(counts));
+    return next_poll();
+  }
+
+  void take(std::span<const Sample> samples, PerfWriter& writer) override {
+    attribution_.add_events(writer, selection_);
+    attribution_.add_samples(samples);
+    attribution_.write(writer, false);
+  }
+
+  void finish(PerfWriter& writer, Result& result) override {
+    std::ignore = poll();
+    others_busy_ += others_busy();
+    meter_->stop();
+    attribution_.add_events(writer, selection_);
+    attribution_.write(writer, true);
+    conclude(writer, result);
+    meter_.reset();
+    pinned_.reset();
+  }
+
+ private:
+  void choose_cpus(const Placement& placement) {
+    const Topology& topology = host_.topology();
+    const CpuId measured = placement.counted.at(0);
+    const std::vector<CpuId> package = topology.cpus_of_package(topology.cpu(measured).package);
+    const std::vector<CpuId>& offline = placement.isolation.offline;
+    std::set_difference(package.begin(), package.end(), offline.begin(), offline.end(), std::back_inserter(others_));
+    std::erase(others_, measured);
+    // An MSR of a box is read on a CPU of its package: from that very CPU, nobody else is interrupted.
+    reader_ = others_.empty() ? measured : quiet_cpu(topology, others_, {measured});
+    const bool other_package_online = topology.packages().size() > 1;
+    shares_core_ = topology.cpu(reader_).core == topology.cpu(measured).core &&
+                   (has_boxes_in_msrs(host_, selection_) || !other_package_online);
+    if (others_.empty() || machine_.simulated()) return;
+    pinned_.emplace();
+    polls_in_package_ = set_affinity({&reader_, 1}) == 0;
+  }
+
+  void start_boxes(Attempt& attempt) {
+    std::vector<Event> events;
+    for (const Selection::Counted& one : selection_.counted) events.push_back(one.event);
+    const auto start_on = [&](Route route) {
+      meter_.reset();
+      PlannedTracks planned = box_tracks(host_, attempt.session(), attempt.placement(), route, events);
+      tracks_ = std::move(planned.tracks);
+      const auto passes = single_passes(tracks_);
+      if (!passes)
+        bad_input("the events of --uncore must all fit their boxes at once: {}", join(planned.reasons, "; "));
+      attempt.admit(tracks_);
+      meter_.emplace(attempt, *passes, PerfTarget{}).start();
+      for (const std::string& text : planned.notes) attempt.note(text);
+    };
+    if (route_ != Route::automatic) return start_on(route_);
+    try {
+      start_on(Route::msr);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::refused || dynamic_cast<const Busy*>(&error) != nullptr) throw;
+      attempt.note(fmt::format("the boxes are read through perf: {}", lines(error.what())[0]));
+      start_on(Route::perf);
+    }
+  }
+
+  [[nodiscard]] std::vector<Reading> totals() const { return totals_of(row_readings(selection_, meter_->readings())); }
+
+  /// Returns the middle of the time that it took.
+  Nanoseconds read_boxes() {
+    const Nanoseconds before = machine_.now();
+    meter_->poll();
+    const Nanoseconds after = machine_.now();
+    poll_time_ += after - before;
+    ++polls_;
+    counts_.clear();
+    for (const Reading& total : totals()) counts_.push_back(has_value(total.status) ? total.value : 0);
+    return last_read_ = before + (after - before) / 2;
+  }
+
+  [[nodiscard]] Nanoseconds next_poll() const {
+    const double cost = static_cast<double>(poll_time_) / static_cast<double>(std::max<Nanoseconds>(polls_, 1));
+    return last_read_ + std::max(wanted_interval, static_cast<Nanoseconds>(cost / (shares_core_ ? most_loss : 0.5)));
+  }
+
+  [[nodiscard]] Nanoseconds others_busy() const {
+    return busy_time(machine_, others_).value_or(0) - (polls_in_package_ ? own_cpu_time(machine_) : 0);
+  }
+
+  void conclude(PerfWriter& writer, Result& result) {
+    const auto elapsed = static_cast<double>(last_read_ - started_.value_or(0));
+    const double interval = elapsed / static_cast<double>(polls_);
+    const double loss = shares_core_ ? static_cast<double>(poll_time_) / elapsed : 0;
+    const bool crowded = static_cast<double>(others_busy_ - tick_error) > idle_enough * elapsed;
+    std::vector<std::string> remarks{
+        fmt::format("uncore counts were read at {:.0f} Hz, which cost the measured core {:.2f}%; nothing shorter than "
+                    "{:.2f} ms is resolved",
+                    second / interval, 100 * loss, interval / millisecond)};
+    Table table{"uncore",
+                {{"event"},
+                 {"attributed", Show::count},
+                 {"unattributed", Show::count},
+                 {"baseline", Show::count},
+                 {"status", Show::sparse}}};
+    for (const Reading& total : totals()) {
+      const Attribution::Totals& found = attribution_.totals()[total.event];
+      const std::string& name = selection_.rows[total.event].event.name;
+      const std::string_view status = has_value(total.status) && crowded ? "invalid" : to_string(total.status);
+      const bool sound = has_value(total.status) && !crowded;
+      const auto shown = [&](long double count) { return sound ? Value(std::round(count)) : Value(); };
+      table.rows.push_back({name, shown(found.attributed), shown(found.unattributed + found.owed),
+                            shown(baseline_[total.event] * elapsed), status});
+      remarks.push_back(
+          sound ? fmt::format("{} has {} more that fell to no sample, and an idle baseline of {} was taken off", name,
+                              std::llround(found.unattributed + found.owed),
+                              std::llround(baseline_[total.event] * elapsed))
+                : fmt::format("{} is {}", name, status));
+      if (!sound) writer.header().events[found.event].name = fmt::format("{} ({})", name, upper(status));
+      result.invalid = result.invalid || is_invalid(total.status) || crowded;
+    }
+    if (crowded) {
+      remarks.push_back(
+          fmt::format("other CPUs of the package were busy for {:.0f}% of the run, and a box cannot tell their events "
+                      "from the program's. Record with --isolate one-core",
+                      100 * static_cast<double>(others_busy_) / elapsed));
+    }
+    auto& annotations = writer.header().annotations;
+    annotations["warning"] += (annotations["warning"].empty() ? "" : "; ") + join(remarks, "; ");
+    if (result.invalid) annotations["invalid"] = "uncore";
+    result.notes.push_back(remarks.front());
+    if (crowded) result.notes.push_back(remarks.back());
+    result.facts.insert(result.facts.end(), {{"uncore_hz", second / interval}, {"measured_core_loss", loss}});
+    result.tables.push_back(std::move(table));
+  }
+
+  Host& host_;
+  Machine& machine_;
+  Selection selection_;
+  Route route_;
+  std::vector<CpuId> others_;  // Online in the package, beside the measured one.
+  CpuId reader_ = 0;
+  bool shares_core_ = false;
+  bool polls_in_package_ = false;
+  std::optional<AffinityGuard> pinned_;
+  std::vector<Track> tracks_;
+  std::optional<Meter> meter_;
+  Attribution attribution_;
+  std::vector<long double> counts_, baseline_;
+  Nanoseconds clock_offset_ = 0, last_read_ = 0, poll_time_ = 0, polls_ = 0, others_busy_ = 0;
+  std::optional<Nanoseconds> started_;
+};
+
+}  // namespace
+
+Result record_with_uncore(Host& host, RecordRequest request, std::span<const std::string> uncore_events) {
+  MeasureOptions& where = request.where;
+  const Route route = std::exchange(where.access, Route::perf);
+  if (route == Route::msr_safe) bad_input("--uncore reads the boxes with --access msr or perf");
+  const Placement placement = place(host, where);
+  if (placement.counted.size() != 1) {
+    bad_input("--uncore ties a package's counts to the code on one CPU. Name it with -C, or use --isolate one-core");
+  }
+  const Selection selection = select_events(host, split_all_events(uncore_events), placement);
+  for (const Selection::Counted& one : selection.counted) {
+    if (!is_box_event(one.event) || one.event.unit == energy_unit)
+      bad_input("--uncore takes events of boxes, and {} is none", one.event.name);
+  }
+  where.housekeeping = has_boxes_in_msrs(host, selection) || host.topology().packages().size() == 1;
+  const std::vector<std::string> sampled = split_all_events(request.events);
+  if (std::none_of(sampled.begin(), sampled.end(), measures_time)) request.events.emplace_back("cpu-clock");
+  UncoreObserver observer(host, selection, route);
+  request.observer = &observer;
+  return record(host, request);
+}
+
+}  // namespace pmukit

@@ -1,0 +1,1 @@
+pmukit_library(workloads PUBLIC pmukit_topology)
