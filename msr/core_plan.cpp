@@ -161,10 +161,6 @@ class CorePlanner {
     for (const Slot& other : pass_) {
       if (other.event == no_event && other.kind == CounterKind::general) controls.push_back(select(other.counter).reg);
     }
-    plan_.requirements.push_back(
-        {msr(target_.cpu, ia32::ds_area), ~std::uint64_t{0},
-         "load latency cannot be programmed directly while the kernel has perf events (IA32_DS_AREA is in use).\n"
-         "End the other profiler, or use --access perf."});
   }
 
   void add_fixed() {

@@ -185,8 +185,10 @@ bool CorePmus::unmodelled(const Register& counter) const {
 void CorePmus::set_watchdog(CpuId cpu, bool on) {
   State& state = states_[cpu];
   state.fixed_control = on ? 0xb0 : 0;
-  state.ds_area = on ? 0xfffffe0000001000 : 0;
-  if (on) watchdog_interrupt(cpu);
+  state.global = all_counters(*spec_.cpus[cpu].spec);
+  if (!on) return;  // Linux frees the DS area with its last event, and leaves IA32_DS_AREA pointing there.
+  state.ds_area = 0xfffffe0000001000;
+  watchdog_interrupt(cpu);
 }
 
 void CorePmus::watchdog_interrupt(CpuId cpu) {

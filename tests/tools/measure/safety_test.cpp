@@ -175,14 +175,18 @@ BOOST_AUTO_TEST_CASE(large_old_counts_come_back_whole_or_as_zero) {
   BOOST_TEST(narrow.peek(2, 0xc1) == 0xffff80000001U);
 }
 
-BOOST_AUTO_TEST_CASE(load_latency_stays_off_the_msrs_beside_perf_events_and_guests) {
-  Rig profiled("haswell-ep,watchdog=off");
-  profiled.poke(2, 0x600, 0xfffffe0000001000);
-  BOOST_TEST(fails(Fault::refused, {"IA32_DS_AREA"}, [&] { profiled.count("2", latency32); }));
+BOOST_AUTO_TEST_CASE(the_ds_area_that_linux_leaves_behind_is_no_obstacle) {
+  Rig rig("haswell-ep");
+  rig.mid_run = [&] { BOOST_TEST(rig.peek(2, 0x600) != 0U); };
+  BOOST_TEST(total(rig.count("2", "cpu/event=0xcd,umask=1,ldlat=3/u")) > 0);
+  BOOST_TEST(rig.hazards().empty());
+}
+
+BOOST_AUTO_TEST_CASE(load_latency_stays_off_the_msrs_beside_guests) {
   Rig hosting("haswell-ep");
   hosting.files()["/sys/module/kvm_intel/refcnt"] = "4";
   BOOST_TEST(fails(Fault::refused, {"KVM"}, [&] { hosting.count("2", latency32); }));
-  BOOST_TEST(profiled.writes() + hosting.writes() == 0U);
+  BOOST_TEST(hosting.writes() == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(frozen_counters_are_refused) {
