@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <limits>
 
 #include "pmukit/eventdb/core_rules.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -47,11 +48,8 @@ class GroupReader {
     }
     if (!applies) return false;
     for (const std::string& name : order_) define(name, definitions_.at(name));
-    for (Metric& metric : listed_) {
-      if (const auto& events = events_of(metric.name)) {
-        metric.events = *events;
-        group_.metrics.push_back(metric);
-      }
+    for (const Metric& metric : listed_) {
+      if (is_defined_here(metric.name)) group_.add_metric(metric, group_.formulas.at(metric.name));
     }
     if (group_.events.empty()) file.fail("the group has no events");
     return true;
@@ -117,14 +115,14 @@ class GroupReader {
     const Toml& value = *entry.value;
     if (entry.table == "parameters") {
       group_.parameters[name] = read_parameter(value);
-      needs_[name].emplace();
+      defined_here_[name] = true;
     } else if (entry.table == "missing") {
       group_.notes.push_back(value.text());
-      needs_[name].emplace();
+      defined_here_[name] = true;
     } else if (entry.table == "events") {
       if (!value.is_text() && value.scalar() == "false") return;
       group_.events.emplace_back(name, value.text());
-      needs_[name] = {name};
+      defined_here_[name] = true;
     } else {
       const auto parts = value.items();
       if (parts.empty() || parts.size() > 2)
@@ -134,22 +132,25 @@ class GroupReader {
     }
   }
 
-  /// The events behind a name; nothing if it leads to one that only other CPUs have.
-  const std::optional<std::set<std::string>>& events_of(const std::string& name) {
+  /// False if the name leads to one that only other CPUs have.
+  bool is_defined_here(const std::string& name) {
     const auto formula = group_.formulas.find(name);
-    if (needs_.contains(name) || formula == group_.formulas.end()) return needs_[name];
+    if (defined_here_.contains(name) || formula == group_.formulas.end()) return defined_here_[name];
     const Toml& place = *definitions_.at(name).value;
     if (!open_.insert(name).second) place.fail(fmt::format("'{}' depends on itself", name));
-    std::optional<std::set<std::string>> events(std::in_place);
-    for (const std::string& variable : formula->second.variables()) {
-      if (is_given_variable(variable)) continue;
-      if (!mentioned_.contains(variable))
-        place.fail(fmt::format("'{}' uses '{}', which the group does not define", name, variable));
-      const auto& more = events_of(variable);
-      if (events && more) events->insert(more->begin(), more->end());
-      if (!more) events.reset();
+    bool defined = true;
+    for (const Variable& variable : formula->second.variables()) {
+      const bool is_plain = variable.part == Variable::Part::value;
+      if (is_plain && is_given_variable(variable.name)) continue;
+      if (!mentioned_.contains(variable.name))
+        place.fail(fmt::format("'{}' uses '{}', which the group does not define", name, variable.name));
+      if (const auto found = definitions_.find(variable.name);
+          !is_plain && found != definitions_.end() && found->second.table != "events") {
+        place.fail(fmt::format("count(), core() and [0] are for events, and '{}' is none", variable.name));
+      }
+      defined = is_defined_here(variable.name) && defined;
     }
-    return needs_[name] = std::move(events);
+    return defined_here_[name] = defined;
   }
 
   const DataFolder cpus_{eventdb_data(), "cpus"};
@@ -159,33 +160,51 @@ class GroupReader {
   std::vector<std::string> order_;
   std::map<std::string, Entry> definitions_;
   std::vector<Metric> listed_;
-  std::map<std::string, std::optional<std::set<std::string>>> needs_;
+  std::map<std::string, bool> defined_here_;
   std::set<std::string> open_;
 };
 
 using KnownValues = std::map<std::string, std::optional<double>>;
 
-std::optional<double> value_of_name(const Group& group, const std::string& name, const Group::Inputs& inputs,
-                                    KnownValues& known) {
-  if (const auto parameter = group.parameters.find(name); parameter != group.parameters.end())
+std::optional<double> value_of_variable(const Group& group, const Variable& variable, const Group::Inputs& inputs,
+                                        KnownValues& known) {
+  if (const auto parameter = group.parameters.find(variable.name); parameter != group.parameters.end())
     return parameter->second.value;
-  const auto formula = group.formulas.find(name);
-  if (formula == group.formulas.end()) return inputs(name);
-  if (const auto earlier = known.find(name); earlier != known.end()) return earlier->second;
+  const auto formula = group.formulas.find(variable.name);
+  if (formula == group.formulas.end()) return inputs(variable);
+  if (const auto earlier = known.find(variable.name); earlier != known.end()) return earlier->second;
   std::vector<double> values;
-  for (const std::string& variable : formula->second.variables()) {
-    const std::optional<double> value = value_of_name(group, variable, inputs, known);
-    if (!value) return known[name] = std::nullopt;
-    values.push_back(*value);
+  for (const Variable& operand : formula->second.variables())
+    values.push_back(
+        value_of_variable(group, operand, inputs, known).value_or(std::numeric_limits<double>::quiet_NaN()));
+  return known[variable.name] = formula->second.evaluate(values);
+}
+
+/// Adds the names that a formula leads to, through other formulas too.
+void add_names_behind(const Group& group, const Formula& formula, std::set<std::string>& names) {
+  for (const Variable& variable : formula.variables()) {
+    const auto inner = group.formulas.find(variable.name);
+    if (names.insert(variable.name).second && inner != group.formulas.end())
+      add_names_behind(group, inner->second, names);
   }
-  return known[name] = formula->second.evaluate(values);
 }
 
 }  // namespace
 
+void Group::add_metric(Metric metric, Formula formula) {
+  std::set<std::string> names;
+  add_names_behind(*this, formula, names);
+  for (const auto& [variable, text] : events) {
+    if (names.contains(variable)) metric.events.insert(variable);
+  }
+  metric.uses_count = names.contains(std::string(count_variable));
+  formulas.insert_or_assign(metric.name, std::move(formula));
+  metrics.push_back(std::move(metric));
+}
+
 std::optional<double> Group::evaluate(const Metric& metric, const Inputs& inputs) const {
   KnownValues known;
-  return value_of_name(*this, metric.name, inputs, known);
+  return value_of_variable(*this, {metric.name}, inputs, known);
 }
 
 std::vector<std::string> group_names() {

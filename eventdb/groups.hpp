@@ -29,6 +29,7 @@ struct Metric {
   std::string name;
   std::string unit;
   std::set<std::string> events;  ///< The variables of the events that it needs, however indirectly.
+  bool uses_count = false;       ///< Whether it needs `count` with no event named.
 };
 
 /// Events and formulas, as they apply to one type of core.
@@ -42,8 +43,11 @@ struct Group {
   std::map<std::string, Formula> formulas;
   std::vector<Metric> metrics;
 
+  /// Adds a metric, with its `events` worked out. The events, parameters and formulas that it names must be there.
+  void add_metric(Metric metric, Formula formula);
+
   /// The value of an event's variable or of time, count or tsc_hz, if it has one.
-  using Inputs = std::function<std::optional<double>(const std::string& variable)>;
+  using Inputs = std::function<std::optional<double>(const Variable& variable)>;
   /// Nothing if an input is missing, or the result is not a finite number.
   [[nodiscard]] std::optional<double> evaluate(const Metric& metric, const Inputs& inputs) const;
 };

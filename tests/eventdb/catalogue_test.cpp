@@ -34,8 +34,8 @@ std::optional<double> metric_of(const char* model, const char* group_name, const
   const auto metric =
       std::find_if(group.metrics.begin(), group.metrics.end(), [&](const Metric& one) { return one.name == name; });
   BOOST_REQUIRE(metric != group.metrics.end());
-  return group.evaluate(*metric, [&](const std::string& variable) {
-    return counts.contains(variable) ? std::optional(counts.at(variable)) : std::nullopt;
+  return group.evaluate(*metric, [&](const Variable& variable) {
+    return counts.contains(variable.name) ? std::optional(counts.at(variable.name)) : std::nullopt;
   });
 }
 

@@ -126,3 +126,22 @@ def test_a_mistake_in_a_group_is_named(tmp_path, text, fragment):
 
 def test_an_unknown_group_lists_the_known():
     assert "TLB_DATA" in refusal("-g", "TLB")
+
+
+def test_count_names_its_boxes_and_is_never_guessed(tmp_path):
+    path = tmp_path / "g.toml"
+    path.write_text("""[events]
+cas = "UNC_M_CAS_COUNT.RD"
+cha_ticks = "UNC_CHA_CLOCKTICKS"
+[metrics]
+guessed = "cas / (cha_ticks / count)"
+slices = "count(cha_ticks) + 0 * cas"
+channels = "count + 0 * cas"
+""")
+    result = stat("skylake-sp", "-g", path, "--duration", "0.01")
+    boxes = [row["event"] for row in result["readings"] if "socket0/" in row["scope"] and row["status"] == "ok"]
+    found = metrics(result)
+    assert found["slices", "socket0"] == boxes.count("UNC_CHA_CLOCKTICKS") != found["channels", "socket0"]
+    assert found["channels", "socket0"] == boxes.count("UNC_M_CAS_COUNT.RD")
+    assert found["guessed", "total"] is None
+    assert any("count(cha_ticks)" in note for note in result["notes"])

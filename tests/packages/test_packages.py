@@ -73,7 +73,7 @@ def test_the_deb(tmp_path):
     call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "deb", cwd=tmp_path)
     [deb] = (tmp_path / "deb").glob("pmukit_*.deb")
     depends = call("dpkg-deb", "--field", deb, "Depends")
-    assert all(name in depends for name in ("libc6", "libfmt", "libpfm4", "libmuparser", "libdw1", "libzydis"))
+    assert all(name in depends for name in ("libc6", "libfmt", "libpfm4", "libdw1", "libzydis"))
     call("dpkg-deb", "--extract", deb, tmp_path)
     check_installation(tmp_path / "usr", tmp_path)
 

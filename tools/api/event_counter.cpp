@@ -35,7 +35,9 @@ std::uint64_t thread_identity() {
 class ThreadWay final : public EventCounter::Way {
  public:
   ThreadWay(std::unique_ptr<Host> host, const StatRequest& request)
-      : host_(std::move(host)), selection_(select(*host_, request)), metrics_(*host_, request.groups, {}, selection_) {
+      : host_(std::move(host)),
+        selection_(select(*host_, request)),
+        metrics_(select_metrics(*host_, request.groups, {}, selection_)) {
     if (selection_.has_box_events()) return;
     blank_ = measure(*host_, request.where, {}, selection_, [&](Attempt& attempt) {
       plan_ = ThreadPlan::of(attempt.plan(selection_));
@@ -76,7 +78,7 @@ class ThreadWay final : public EventCounter::Way {
     result.tables = {table_of("readings", "thread", readings), table_of("totals", "total", readings),
                      encodings_table(selection_)};
     result.tables[0].in_terminal = false;
-    metrics_.add_to(result, readings, seconds);
+    add_metric_tables(result, metrics_, metrics_.values(readings, seconds));
     result.invalid = lost_ != 0;
     if (result.invalid) result.notes.emplace_back("other users of the PMU left too few counters for this thread");
     return result;
@@ -100,7 +102,7 @@ class ThreadWay final : public EventCounter::Way {
 
   std::unique_ptr<Host> host_;
   Selection selection_;
-  Metrics metrics_;
+  MetricSet metrics_;
   Result blank_;
   std::optional<ThreadPlan> plan_;
   std::optional<ThreadCounters> counters_;

@@ -122,7 +122,7 @@ class RegionStat {
   void narrow(Selection& selection, const Placement& placement) {
     per_thread_ = placement.is_process();
     selection_ = selection;
-    metrics_.emplace(host_, request_.groups, placement, selection_);
+    metrics_ = select_metrics(host_, request_.groups, placement, selection_);
     if (!per_thread_) return;
     if (selection.has_box_events())
       selection.notes.emplace_back(
@@ -193,12 +193,17 @@ class RegionStat {
 
   void add_metric_rows(Table& table, const std::string& path, const RegionTally& sum, Nanoseconds longest) const {
     const double seconds = in_seconds(longest);
-    const Table found = metrics_->table(sum.counted, seconds);
-    for (const auto& row : found.rows) {
-      const auto at = [&](const char* name) { return row[found.column(name)]; };
-      if (at("scope").text().starts_with("thread")) continue;  // Each would need its own time.
-      table.rows.push_back(
-          {path, at("scope"), sum.calls, seconds, at("name"), at("value"), at("status"), at("unit"), {}});
+    for (const MetricValue& metric : metrics_.values(sum.counted, seconds)) {
+      if (metric.scope.level == Scope::Level::thread) continue;  // Each would need its own time.
+      table.rows.push_back({path,
+                            to_string(metric.scope),
+                            sum.calls,
+                            seconds,
+                            metric.name,
+                            std::optional<long double>(metric.value),
+                            metric.status_text(),
+                            metric.unit,
+                            {}});
     }
   }
 
@@ -268,7 +273,7 @@ class RegionStat {
   StatRequest request_;
   Descriptor listener_;
   Selection selection_;
-  std::optional<Metrics> metrics_;
+  MetricSet metrics_;
   bool per_thread_ = true;
   std::vector<regions::ThreadReport> reports_;
   std::map<std::string, std::vector<RegionTally>> tallies_;

@@ -1,1 +1,1 @@
-pmukit_library(measure PUBLIC pmukit_results pmukit_sim)
+pmukit_library(measure PUBLIC pmukit_metrics pmukit_sim)

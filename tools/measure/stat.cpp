@@ -108,7 +108,7 @@ void note_doubtful_codes(Host& host, Selection& selection) {
 
 class Stat {
  public:
-  Stat(Attempt& attempt, const StatRequest& request, Selection selection, const Metrics& metrics)
+  Stat(Attempt& attempt, const StatRequest& request, Selection selection, const MetricSet& metrics)
       : attempt_(attempt),
         request_(request),
         metrics_(metrics),
@@ -186,7 +186,7 @@ class Stat {
     }
     Result part{
         .heading = {attempt_.heading()}, .tables = {all, brief}, .simulated = attempt_.host().machine().simulated()};
-    metrics_.add_interval(part, readings, in_seconds(counts.elapsed), in_seconds(time));
+    add_interval_metric_tables(part, metrics_.values(readings, in_seconds(counts.elapsed)), in_seconds(time));
     if (request_.on_interval) request_.on_interval(part);
   }
 
@@ -219,7 +219,7 @@ class Stat {
     result.tables.back().in_terminal = false;
     result.tables.push_back(readings_table("sockets", selection_, sockets_));
     result.tables.push_back(readings_table("totals", selection_, totals_));
-    metrics_.add_to(result, readings_.mean(), in_seconds(elapsed_) / std::max(runs_, 1));
+    add_metric_tables(result, metrics_, metrics_.values(readings_.mean(), in_seconds(elapsed_) / std::max(runs_, 1)));
     result.tables.push_back(encodings_table(selection_));
     for (const Reading& total : totals_.mean()) {
       const Event& event = selection_.rows[total.event].event;
@@ -238,7 +238,7 @@ class Stat {
 
   Attempt& attempt_;
   const StatRequest& request_;
-  const Metrics& metrics_;
+  const MetricSet& metrics_;
   Selection selection_;
   std::vector<Track> tracks_;
   Repeats readings_, sockets_, totals_;
@@ -277,7 +277,7 @@ Result stat(Host& host, const StatRequest& request) {
   if (request.events.empty() && request.groups.names.empty()) texts = {"cycles", "instructions"};
   Placement placement = place(host, request.where);
   Selection selection = select_events(host, texts, placement);
-  const Metrics metrics(host, request.groups, placement, selection);
+  const MetricSet metrics = select_metrics(host, request.groups, placement, selection);
   note_doubtful_codes(host, selection);
   request.steps.narrow(selection, placement);
   if (!selection.has_core_events()) placement.spare_cores(request.where);

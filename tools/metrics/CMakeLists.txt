@@ -1,0 +1,1 @@
+pmukit_library(metrics PUBLIC pmukit_results pmukit_eventdb)
