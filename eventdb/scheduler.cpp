@@ -32,6 +32,7 @@ struct Demand {
   bool alone = false;
   bool user = true;
   bool kernel = true;
+  std::optional<int> most_general;  ///< In a pass that holds it.
 };
 
 using Members = std::vector<const Demand*>;
@@ -76,6 +77,14 @@ class CounterMatching {
     return true;
   }
 
+  /// A member whose pass may not use as many general counters as this one does.
+  [[nodiscard]] const Demand* crowded() const {
+    const auto found = std::find_if(members_.begin(), members_.end(), [&](const Demand* member) {
+      return member->most_general && std::popcount(used_ & general_half) > *member->most_general;
+    });
+    return found != members_.end() ? *found : nullptr;
+  }
+
   [[nodiscard]] int counter_of(const Demand* member) const {
     return static_cast<int>(std::find(owners_.begin(), owners_.end(), member) - owners_.begin());
   }
@@ -112,7 +121,10 @@ bool share_registers(const Members& members) {
   return choose_encodings(members, chosen);
 }
 
-bool fit_together(const Members& members) { return CounterMatching(members).complete() && share_registers(members); }
+bool fit_together(const Members& members) {
+  CounterMatching matching(members);
+  return matching.complete() && matching.crowded() == nullptr && share_registers(members);
+}
 
 bool add_if_fits(Members& pass, const Members& bundle) {
   pass.insert(pass.end(), bundle.begin(), bundle.end());
@@ -201,6 +213,9 @@ class Scheduler {
     const bool latency =
         core != nullptr && core->latency && evtsel::code.get(event.encoding.config) == core->latency->code;
     if (latency) demand.preferred = bit(core->latency->preferred_counter);
+    if (core != nullptr && contains_code(core->corrupts_sibling, event.encoding.config)) {
+      demand.most_general = resources_.general_beside_leak;
+    }
     bundle.push_back(&demands_.emplace_back(std::move(demand)));
     if (latency && core->latency->aux_code) {
       const std::uint64_t counters = core->latency->aux_counters & open_general(event);
@@ -224,7 +239,7 @@ class Scheduler {
     for (Members& bundle : bundles_) {
       std::vector<Key> keys;
       for (const Demand* demand : bundle) {
-        std::vector<std::uint64_t> bits;
+        std::vector<std::uint64_t> bits(demand->most_general ? 1 : 0);
         for (const Encoding& encoding : demand->encodings) {
           for (const Extra& extra : encoding.extra) bits.insert(bits.end(), {extra.address, extra.value, extra.mask});
         }
@@ -253,7 +268,7 @@ class Scheduler {
   static bool alike(const Members& a, const Members& b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Demand* x, const Demand* y) {
       const auto same_extras = [](const Encoding& p, const Encoding& q) { return p.extra == q.extra; };
-      return x->counters == y->counters && x->alone == y->alone &&
+      return x->counters == y->counters && x->alone == y->alone && x->most_general == y->most_general &&
              std::equal(x->encodings.begin(), x->encodings.end(), y->encodings.begin(), y->encodings.end(),
                         same_extras);
     });
@@ -338,6 +353,10 @@ class Scheduler {
     }
     if (alone != nullptr) {
       return fmt::format("{}: {} must be the only event on the general counters (TakenAlone)", start, name_of(alone));
+    }
+    if (CounterMatching matching(members); matching.complete() && matching.crowded() != nullptr) {
+      return fmt::format("{}: with SMT, Linux leaves each sibling only {} general counters while {} counts", start,
+                         matching.crowded()->most_general.value_or(0), name_of(matching.crowded()));
     }
     const CorePmu* core = resources_.core;
     const bool user_only = core != nullptr && (core->needs_kernel_bit & resources_.general & ~counters) != 0 &&

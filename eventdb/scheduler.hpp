@@ -17,6 +17,8 @@ struct Resources {
   /// For a core: its load-latency recipe (the preferred counter, and the auxiliary event, which becomes a Slot for
   /// no_event) and its errata (`unusable`, `needs_kernel_bit`).
   const CorePmu* core = nullptr;
+  /// How many general counters a pass may use, if it holds an event that leaks into the sibling's.
+  std::optional<int> general_beside_leak;
 };
 
 struct Schedule {

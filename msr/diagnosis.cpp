@@ -139,4 +139,27 @@ std::string perf_cause(Machine& machine, int error, CpuId cpu) {
   }
 }
 
+std::string perf_cause(Machine& machine, const perf_event_attr& attr, int error, CpuId cpu) {
+  if (error != EOPNOTSUPP && error != EINVAL) return perf_cause(machine, error, cpu);
+  // Perhaps only its group is at fault.
+  if (try_perf_attr(machine, attr, cpu) != error) return perf_cause(machine, error, cpu);
+  for (perf_event_attr less = attr; less.precise_ip > 1;) {
+    less.precise_ip = less.precise_ip - 1;
+    if (try_perf_attr(machine, less, cpu) != 0) continue;
+    return fmt::format(
+        "the kernel has no precision of level {} for it on this CPU.\nAsk for :{} or, for the most "
+        "that there is, :P.",
+        +attr.precise_ip, std::string(less.precise_ip, 'p'));
+  }
+  perf_event_attr without_extra = attr;
+  without_extra.config1 = 0;
+  if (attr.config1 != 0 && try_perf_attr(machine, without_extra, cpu) == 0) {
+    return fmt::format(
+        "the kernel does not allow {:#x} in the event's extra register.\nCount it as root with -C and "
+        "--access msr.",
+        attr.config1);
+  }
+  return perf_cause(machine, error, cpu);
+}
+
 }  // namespace pmukit

@@ -30,5 +30,7 @@ inline constexpr const char* writes_off_cause =
 [[nodiscard]] int try_perf(Machine& machine, CpuId cpu, bool kernel_mode);
 /// Why perf_event_open gave `error` for an event on `cpu` (-1: of a process), and on a second line what to do.
 [[nodiscard]] std::string perf_cause(Machine& machine, int error, CpuId cpu);
+/// The same, after asking the kernel which part of `attr` it objects to.
+[[nodiscard]] std::string perf_cause(Machine& machine, const perf_event_attr& attr, int error, CpuId cpu);
 
 }  // namespace pmukit

@@ -89,6 +89,7 @@ struct PerfGroup {
   CpuId cpu = -1;  ///< -1 follows the measured process and its children.
   std::vector<PerfEvent> events;
   bool one_core_type = false;  ///< The process also runs on cores that this PMU lacks, so its counts are not scaled.
+  std::vector<CpuId> only_on;  ///< Where to follow the process, if the PMU also serves cores of another type.
 };
 
 /// All that one pass does to the machine, as data. Only a Session applies it.

@@ -137,7 +137,9 @@ void KernelSampler::open(std::size_t index, int task, CpuId cpu, std::map<std::s
     if (bus_.tracing()) log(opened, "open " + describe_attr(event.profile.attr) + group, error);
   } while (error != 0 && settle_for_less(event, error));
   if (error == ESRCH) return;
-  if (error != 0) refuse("cannot sample {}: {}", event.profile.name, perf_cause(machine_, error, task < 0 ? cpu : -1));
+  if (error != 0)
+    refuse("cannot sample {}: {}", event.profile.name,
+           perf_cause(machine_, event.profile.attr, error, task < 0 ? cpu : -1));
   leaders[index] = opened.descriptor;
   opened_.push_back(opened);
   if (bus_.dry_run()) return;

@@ -205,6 +205,21 @@ class UncorePlanner {
     }
   }
 
+  /// Up to Broadwell-EP, Linux takes the number of cores for that of the slices, of which some parts have more.
+  void report_slices_that_linux_omits(const BoxType& type, int package, const EventIndices& events,
+                                      std::set<int>& listed) {
+    const std::size_t shown = listed.size();
+    const int slices = finder_.boxes_by_cache_size(type, package);
+    for (int index = 0; index < slices; ++index) {
+      if (!listed.insert(index).second) continue;
+      for (const std::size_t each : events_on_box(events, index)) {
+        absent_.known.push_back({each, Box{&type, package, index}.scope(), 0, Status::incomplete});
+        note(fmt::format("Linux shows only {} of a socket's {} {} boxes. Count them all as root, with --access msr",
+                         shown, slices, type.name));
+      }
+    }
+  }
+
   void plan_kernel_boxes(const BoxType& type, const EventIndices& events) {
     std::map<std::size_t, PerfEvent> perf_events;
     for (const std::size_t index : events) perf_events[index] = perf_box_event(type, event(index), index);
@@ -219,6 +234,7 @@ class UncorePlanner {
           groups[events_on_box(events, index)].emplace_back(group, pmu.type);
         }
       }
+      report_slices_that_linux_omits(type, package, events, listed);
       for (int index = 0; index < static_cast<int>(type.functions.size()); ++index) {
         if (listed.insert(index).second) report_absent({&type, package, index}, events_on_box(events, index));
       }

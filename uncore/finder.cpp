@@ -67,6 +67,11 @@ int BoxFinder::cache_slices(int package, std::uint64_t sets_per_slice) const {
       std::min<std::uint64_t>(std::max<std::uint64_t>(cores.size(), sets / sets_per_slice), max_boxes));
 }
 
+int BoxFinder::boxes_by_cache_size(const BoxType& type, int package) const {
+  const bool by_cache_size = !type.count.empty() && type.count.front().source == CountRule::Source::slices;
+  return by_cache_size ? std::min(cache_slices(package, type.count.front().number), type.boxes) : 0;
+}
+
 std::optional<int> BoxFinder::apply(const CountRule& rule, int package) {
   using Source = CountRule::Source;
   if (rule.source == Source::always) return static_cast<int>(rule.number);

@@ -23,6 +23,8 @@ class BoxFinder {
   [[nodiscard]] std::vector<Box> find(const BoxType& type, int package);
   /// The boxes of all types and sockets. A type that only an unreadable discovery table knows is left out, with a note.
   [[nodiscard]] std::vector<Box> find_all();
+  /// How many boxes of this type the size of the cache stands for, which anyone may read; 0 if it does not tell.
+  [[nodiscard]] int boxes_by_cache_size(const BoxType& type, int package) const;
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
  private:

@@ -12,6 +12,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/core_tracks.hpp"
+#include "pmukit/tools/measure/engine/kernel_core.hpp"
 #include "pmukit/uncore/allowlist.hpp"
 #include "pmukit/uncore/finder.hpp"
 
@@ -132,7 +133,7 @@ class Doctor {
 
   void check_perf() {
     add_unless_refused("perf", [&] {
-      for (const Core& core : host_.cores()) std::ignore = perf_pmu_type(host_, core.pmu.perf_name);
+      for (const Core& core : host_.cores()) std::ignore = kernel_core(host_, core);
       return "the kernel has a PMU for this CPU";
     });
     const std::string level =

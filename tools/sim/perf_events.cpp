@@ -19,6 +19,11 @@ bool is_clock(const perf_event_attr& attr) {
          (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+/// Level 3 came with Ivy Bridge, as did full-width writes.
+unsigned highest_precision(const Spec& spec) { return spec.full_width ? 3 : 2; }
+
+bool leaks(const perf_event_attr& attr) { return (attr.config & 0xfc) == 0xd0; }
+
 }  // namespace
 
 int PerfEvents::check_permission(const Event& event) const {
@@ -32,6 +37,7 @@ int PerfEvents::check_core_event(const Event& event) const {
   const CoreSpec& core = *event.core;
   const Event* leader = events_.contains(event.leader) ? &events_.at(event.leader) : nullptr;
   if (event.cpu >= 0 && spec_.cpus[event.cpu].spec != &core) return ENOENT;
+  if (attr.precise_ip > highest_precision(spec_)) return EOPNOTSUPP;
   if (attr.precise_ip != 0 && attr.sample_period == 0) return EINVAL;
   if ((attr.sample_type & PERF_SAMPLE_WEIGHT) != 0 && (attr.sample_type & bit(24)) != 0) return EINVAL;
   if ((attr.config & 0xffff) == core.latency_code) {
@@ -76,8 +82,7 @@ int PerfEvents::open(const perf_event_attr& attr, int pid, CpuId cpu, int group)
     if (leader == events_.end()) return -EBADF;
     if (leader->second.pid != pid || leader->second.cpu != cpu || attr.pinned != 0) return -EINVAL;
   }
-  const auto online = files_.find(fmt::format("/sys/devices/system/cpu/cpu{}/online", cpu));
-  if (online != files_.end() && online->second == "0") return -ENODEV;
+  if (is_offline(cpu)) return -ENODEV;
   if (const int error = check_permission(event)) return -error;
   if (const int error = attach_to_pmu(event)) return -error;
   events_.emplace(next_descriptor_, std::move(event));
@@ -96,7 +101,9 @@ int PerfEvents::ioctl(int descriptor, unsigned long request, unsigned long argum
     return target->second.cpu == events_.at(descriptor).cpu ? sampling_.redirect(descriptor, target->first) : EINVAL;
   }
   if (request != PERF_EVENT_IOC_ENABLE && request != PERF_EVENT_IOC_DISABLE) return ENOTTY;
-  events_.at(descriptor).enabled = request == PERF_EVENT_IOC_ENABLE;
+  Event& event = events_.at(descriptor);
+  event.enabled = request == PERF_EVENT_IOC_ENABLE;
+  event.failed = event.failed && !event.enabled;
   return 0;
 }
 
@@ -138,9 +145,27 @@ void PerfEvents::exec(int pid) {
     event.enabled = event.enabled || (event.pid == pid && event.attr.enable_on_exec != 0);
 }
 
+bool PerfEvents::is_offline(CpuId cpu) const {
+  const auto online = files_.find(fmt::format("/sys/devices/system/cpu/cpu{}/online", cpu));
+  return online != files_.end() && online->second == "0";
+}
+
+/// The events of a CPU that goes offline stand still for good. Those of boxes move to another CPU.
+void PerfEvents::follow_hotplug() {
+  if (events_.empty()) return;
+  const std::string& online = files_.at("/sys/devices/system/cpu/online");
+  if (online == online_) return;
+  online_ = online;
+  for (auto& [descriptor, event] : events_) {
+    const bool of_a_cpu = event.pid == -1 && (event.core != nullptr || event.attr.type == PERF_TYPE_SOFTWARE);
+    event.detached = event.detached || (of_a_cpu && is_offline(event.cpu));
+  }
+}
+
 bool PerfEvents::is_on(const Event& event) const {
   const auto leader = events_.find(event.leader);
-  return event.enabled && (leader == events_.end() || leader->second.enabled);
+  return event.enabled && !event.detached &&
+         (leader == events_.end() || (leader->second.enabled && !leader->second.failed));
 }
 
 int PerfEvents::general_counters_needed(const CoreSpec& core, const std::vector<const Event*>& events) const {
@@ -151,31 +176,44 @@ int PerfEvents::general_counters_needed(const CoreSpec& core, const std::vector<
   return needed;
 }
 
-/// Groups take turns when they do not fit together, beside the watchdog; one that does not fit alone never runs.
+/// With SMT, an event that leaks into the sibling's counters leaves each sibling half of them.
+int PerfEvents::general_counters_open(const CoreSpec& core, const std::vector<const Event*>& events) const {
+  const bool halved = spec_.leaks_to_sibling && core.threads > 1 &&
+                      std::any_of(events.begin(), events.end(), [](const Event* event) { return leaks(event->attr); });
+  return halved ? core.general / 2 : core.general;
+}
+
+/// Groups take turns when they do not fit together. One that does not fit beside the watchdog, and beside what else is
+/// pinned to the CPU, never runs.
 double PerfEvents::running_share(const Event& event, const SimCpu& cpu) const {
   if (event.core == nullptr) return 1;
   if (event.core != cpu.spec) return 0;
+  const CoreSpec& core = *event.core;
   const Event watchdog{.attr = {.config = fixed_event(1)}};
   std::vector<const Event*> all;
   if (files_.at("/proc/sys/kernel/nmi_watchdog") == "1") all.push_back(&watchdog);
-  std::vector<const Event*> group = all;
+  std::vector<const Event*> at_least = all;
   for (const auto& [descriptor, other] : events_) {
-    if (other.core != event.core || !is_on(other) || (other.cpu >= 0 && other.cpu != cpu.id)) continue;
+    if (other.core != &core || !is_on(other) || (other.cpu >= 0 && other.cpu != cpu.id)) continue;
     all.push_back(&other);
-    if (other.leader == event.leader) group.push_back(&other);
+    if (other.leader == event.leader || (other.pid == -1 && other.attr.pinned != 0)) at_least.push_back(&other);
   }
-  if (general_counters_needed(*event.core, group) > event.core->general) return 0;
-  return std::min(1.0,
-                  static_cast<double>(event.core->general) / std::max(general_counters_needed(*event.core, all), 1));
+  if (general_counters_needed(core, at_least) > general_counters_open(core, at_least)) return 0;
+  const int needed = std::max(general_counters_needed(core, all), 1);
+  return std::min(1.0, static_cast<double>(general_counters_open(core, all)) / needed);
 }
 
 void PerfEvents::observe(const Activity& activity) {
   for (auto& [descriptor, event] : events_) {
-    const bool watches =
-        (event.pid == -1 || event.pid == activity.pid) && (event.cpu == -1 || event.cpu == activity.cpu->id);
-    if (!watches || !is_on(event)) continue;
-    const double share = running_share(event, *activity.cpu);
+    if ((event.pid != -1 && event.pid != activity.pid) || !is_on(event)) continue;
     const double time = activity[Signal::cycles] / spec_.ghz;
+    if (event.cpu != -1 && event.cpu != activity.cpu->id) {
+      if (event.pid != -1) event.time_enabled += time;
+      continue;
+    }
+    const double share = running_share(event, *activity.cpu);
+    event.failed = event.attr.pinned != 0 && event.core == activity.cpu->spec && share == 0;
+    if (event.failed) continue;
     if (event.pid != -1) {
       event.time_enabled += time;
       event.time_running += time * share;
@@ -197,6 +235,7 @@ void PerfEvents::observe(const Activity& activity) {
 }
 
 void PerfEvents::elapse(Nanoseconds time) {
+  follow_hotplug();
   for (auto& [descriptor, event] : events_) {
     const double before = std::exchange(event.source_total, event.source.total ? event.source.total() : 0);
     if (event.pid != -1 || !is_on(event)) continue;

@@ -35,6 +35,8 @@ class PerfEvents {
     const CoreSpec* core = nullptr;  // Null for software events and devices.
     PerfSource source;
     bool enabled = false;
+    bool detached = false;
+    bool failed = false;  // It is pinned and found no counters. Enabling it clears that.
     double count = 0;
     double source_total = 0;
     double time_enabled = 0;
@@ -44,8 +46,11 @@ class PerfEvents {
   [[nodiscard]] int check_permission(const Event& event) const;
   [[nodiscard]] int check_core_event(const Event& event) const;
   [[nodiscard]] int attach_to_pmu(Event& event);
+  [[nodiscard]] bool is_offline(CpuId cpu) const;
+  void follow_hotplug();
   [[nodiscard]] bool is_on(const Event& event) const;
   [[nodiscard]] int general_counters_needed(const CoreSpec& core, const std::vector<const Event*>& events) const;
+  [[nodiscard]] int general_counters_open(const CoreSpec& core, const std::vector<const Event*>& events) const;
   [[nodiscard]] double running_share(const Event& event, const SimCpu& cpu) const;
 
   const Spec& spec_;
@@ -53,6 +58,7 @@ class PerfEvents {
   const std::vector<std::unique_ptr<Device>>& devices_;
   std::map<int, Event> events_;
   Sampling sampling_;
+  std::string online_;
   int next_descriptor_ = 1000;
 };
 

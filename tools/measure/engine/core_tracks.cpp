@@ -7,6 +7,7 @@
 #include "pmukit/msr/perf_attr.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/engine/kernel_core.hpp"
 
 namespace pmukit {
 namespace {
@@ -261,27 +262,14 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
 PlannedTracks CoreTracks::through_perf(const Core& core, std::span<const CpuId> cpus, std::span<const Event> events) {
   const CorePmu& pmu = core.pmu;
   expect_pmu(host_, core);
-  const std::uint32_t type = perf_pmu_type(host_, pmu.perf_name);
+  const KernelCore kernel = kernel_core(host_, core);
+  for (const Event& event : events) expect_known_to_kernel(host_, core, kernel, event);
   std::vector<Control> locks;
   for (const CpuId cpu : cpus) locks.push_back(global_control(cpu));
   session_.expect_free(locks);  // The kernel would overwrite that run's registers.
 
-  Resources resources{pmu.counters.general, pmu.counters.fixed, {}, &pmu};
-  if (find_watchdog(host_.bus(), true) == Watchdog::kept) {
-    // A group that needs the watchdog's counter too would open, and never run.
-    if ((resources.fixed & bit(watchdog_fixed_counter)) != 0) {
-      resources.fixed &= ~bit(watchdog_fixed_counter);
-    } else {
-      resources.general &= resources.general - 1;
-    }
-  }
-  const Schedule found = schedule(events, resources);
+  const Schedule found = schedule(events, kernel_resources(host_, core, kernel));
   PlannedTracks planned{.reasons = found.reasons};
-  // For these events the kernel gives each sibling half the counters, so it must be free to split a pass.
-  const bool split_up = host_.topology().smt() && std::any_of(events.begin(), events.end(), [&](const Event& event) {
-                          return corrupts_sibling(pmu, event);
-                        });
-
   planned.tracks = plan_tracks(tracks_of(found.passes, events), [&](const Pass& pass) {
     for (const Remedy& remedy : pmu.remedies) {
       if (needs_remedy(remedy, pass))
@@ -290,19 +278,13 @@ PlannedTracks CoreTracks::through_perf(const Core& core, std::span<const CpuId> 
             "with -C and --access msr.",
             remedy.erratum);
     }
-    std::map<std::int64_t, Pass> groups;
-    for (const Slot& slot : pass) {
-      const int group = split_up ? events[slot.event].group : 0;
-      groups[split_up && group == 0 ? -1 - static_cast<std::int64_t>(slot.event) : group].push_back(slot);
-    }
+    PerfGroup group = plan_core_perf(pmu, pass, kernel.type);
+    group.one_core_type = cpus.empty() && host_.cores().size() > 1;
+    if (cpus.empty() && kernel.serves_other_types) group.only_on = core.cpus;
+    for (PerfEvent& event : group.events)
+      event.name = event.event != no_event ? events[event.event].name : "mem-loads-aux";
     Plan plan;
-    for (const auto& [key, slots] : groups) {
-      PerfGroup group = plan_core_perf(pmu, slots, type);
-      group.one_core_type = cpus.empty() && host_.cores().size() > 1;
-      for (PerfEvent& event : group.events)
-        event.name = event.event != no_event ? events[event.event].name : "mem-loads-aux";
-      plan.add_perf(group, cpus);
-    }
+    plan.add_perf(group, cpus);
     return plan;
   });
   return planned;

@@ -83,7 +83,10 @@ std::optional<ThreadPlan> ThreadPlan::of(std::span<const Track> tracks) {
   std::size_t events = 0;
   for (const Track& track : tracks) {
     if (track.size() != 1) return std::nullopt;
-    for (const PerfGroup& group : track[0].perf) events += plan.groups_.emplace_back(group).events.size();
+    for (const PerfGroup& group : track[0].perf) {
+      if (!group.only_on.empty()) return std::nullopt;  // A thread would need a group for each CPU.
+      events += plan.groups_.emplace_back(group).events.size();
+    }
   }
   return events <= max_thread_counters ? std::optional(plan) : std::nullopt;
 }
@@ -96,7 +99,8 @@ std::vector<Descriptor> ThreadPlan::open(Machine& machine, int thread) const {
       perf_event_attr attr = attr_of(event);
       attr.disabled = attr.pinned = leader < 0;
       const int descriptor = machine.perf_open(attr, thread, -1, leader);
-      if (descriptor < 0) refuse("cannot count {} through perf: {}", event.name, perf_cause(machine, -descriptor, -1));
+      if (descriptor < 0)
+        refuse("cannot count {} through perf: {}", event.name, perf_cause(machine, attr, -descriptor, -1));
       opened.emplace_back(descriptor);
       if (leader < 0) leader = descriptor;
     }

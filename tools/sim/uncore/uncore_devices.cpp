@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "pmukit/msr/field.hpp"
 #include "pmukit/tools/sim/uncore/sim_box.hpp"
@@ -172,7 +173,8 @@ class UncoreDevice final : public Device {
       }
       if (index >= count) continue;
       model.sharing += health == Health::sound ? 1 : 0;
-      if (!has_pmu) continue;
+      const bool past_the_cores = std::cmp_greater(index, spec_.cpus.back().core);
+      if (!has_pmu || (past_the_cores && table.flag_or("linux_counts_cores", false))) continue;
       const std::string name = table.text_or("perf", "uncore_" + table.key());
       add_socket_pmu(spec_, files_, count > 1 ? fmt::format("{}_{}", name, index) : name, pmu_type);
     }
