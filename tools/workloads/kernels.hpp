@@ -12,7 +12,7 @@ namespace pmukit {
 /// Where a kernel's memory is to fit when no size is given.
 enum class Footprint { page, l2, l3, beyond_l3, far_beyond_l3, beyond_tlb, within_huge_tlb };
 enum class Pages { any, small, huge };
-enum class InstructionSet { sse2, avx, fma, avx512f };
+enum class InstructionSet { sse2, avx, fma, avx2, avx512f, avx512fp16 };
 
 /// A loop in assembly, so that no compiler changes what it does.
 struct Kernel {
@@ -28,6 +28,10 @@ struct Kernel {
   Pages pages = Pages::any;
   InstructionSet needs = InstructionSet::sse2;
   bool has_partner = false;  ///< A thread on another core clears the first word of its memory whenever that is set.
+  std::uint64_t bytes = 0;   ///< Its usual size, if that does not follow the caches.
+  bool remote = false;       ///< Its memory is usually that of another socket.
+  /// Writes code into its memory, once that is touched. Refuses if it cannot be made to run.
+  void (*prepare)(char* begin, std::uint64_t bytes) = nullptr;
 };
 
 [[nodiscard]] std::span<const Kernel> built_in_kernels();
