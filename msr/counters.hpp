@@ -11,7 +11,8 @@ namespace pmukit {
 /// The process that groups with no CPU follow.
 struct PerfTarget {
   int pid = 0;
-  bool starts_at_exec = false;  ///< The first start is left to the kernel, so that our own code is not counted.
+  bool starts_at_exec = false;       ///< The first start is left to the kernel, so that our own code is not counted.
+  std::vector<int> running_threads;  ///< In place of `pid`: threads that were there before us, each to be followed.
 };
 
 /// One admitted plan at work, through registers or through perf. After set-up nothing throws: what goes wrong becomes

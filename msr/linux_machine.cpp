@@ -16,6 +16,7 @@
 #include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/mapping.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -124,11 +125,16 @@ class LinuxMachine final : public Machine {
     return affinity();
   }
 
+  std::vector<CpuId> bound_cpus() override { return affinity(); }
+  int bind_to(std::span<const CpuId> cpus) override { return set_affinity(cpus); }
+
   Nanoseconds now() override { return clock_time(CLOCK_BOOTTIME); }
 
-  void sleep_until(Nanoseconds time) override {
-    const timespec until{time / second, time % second};
-    clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
+  Nanoseconds time_of(clockid_t clock) override { return clock_time(clock); }
+
+  bool wait(int descriptor, Nanoseconds time) override {
+    // Another measurement of this process may take the wake-up that a signal gives.
+    return wait_for(descriptor, std::min(time - now(), second));
   }
 
   int perf_open(const perf_event_attr& attr, int pid, CpuId cpu, int group) override {
@@ -148,15 +154,25 @@ class LinuxMachine final : public Machine {
   }
 
   void* perf_map(int descriptor, std::size_t bytes) override {
-    return (rings_[descriptor] = map_memory(bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor)).get();
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (start == MAP_FAILED) return nullptr;
+    rings_[descriptor] = {start, bytes, getpid()};
+    return start;
   }
 
   void perf_close(int descriptor) override {
-    rings_.erase(descriptor);
+    // The child of a fork does not inherit a ring, and may have something else in its place.
+    if (const auto ring = rings_.extract(descriptor); ring && ring.mapped().process == getpid())
+      munmap(ring.mapped().start, ring.mapped().bytes);
     close(descriptor);
   }
 
  private:
+  struct Ring {
+    void* start;
+    std::size_t bytes;
+    pid_t process;
+  };
   struct Device {
     Descriptor file;
     int write_error = 0;  // Why it could be opened for reading only.
@@ -210,7 +226,7 @@ class LinuxMachine final : public Machine {
   std::string root_;
   std::map<std::tuple<Space, std::uint32_t, MsrDriver>, Device> devices_;
   std::map<std::uint64_t, std::shared_ptr<char>> pages_;
-  std::map<int, std::shared_ptr<char>> rings_;
+  std::map<int, Ring> rings_;
   Descriptor batch_;
 };
 

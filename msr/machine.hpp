@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "pmukit/msr/register.hpp"
@@ -65,10 +66,16 @@ class Machine {
 
   /// The CPUs that this process could pin itself to: its cpuset.
   [[nodiscard]] virtual std::vector<CpuId> runnable_cpus() = 0;
+  /// The CPUs that the calling thread is bound to.
+  [[nodiscard]] virtual std::vector<CpuId> bound_cpus() = 0;
+  /// Binds the calling thread to these CPUs.
+  virtual int bind_to(std::span<const CpuId> cpus) = 0;
   /// A clock that goes on during suspend.
   [[nodiscard]] virtual Nanoseconds now() = 0;
-  /// May return early, for a signal.
-  virtual void sleep_until(Nanoseconds time) = 0;
+  /// Another of the kernel's clocks, such as that of samples.
+  [[nodiscard]] virtual Nanoseconds time_of(clockid_t clock) = 0;
+  /// Sleeps until `descriptor` (if not -1) can be read, which it returns, or until `time`. It may wake early.
+  virtual bool wait(int descriptor, Nanoseconds time) = 0;
 
   /// A close-on-exec descriptor, or a negative errno value.
   [[nodiscard]] virtual int perf_open(const perf_event_attr& attr, int pid, CpuId cpu, int group) = 0;
@@ -83,6 +90,24 @@ class Machine {
   /// Whether a simulated machine has no model for what this counter, or this perf event, is set to count.
   [[nodiscard]] virtual bool unmodelled(const Register& /*counter*/) { return false; }
   [[nodiscard]] virtual bool unmodelled(int /*perf_descriptor*/) { return false; }
+};
+
+/// Owns a descriptor of Machine::perf_open.
+class PerfDescriptor {
+ public:
+  PerfDescriptor(Machine& machine, int number) : machine_(machine), number_(number) {}
+  PerfDescriptor(PerfDescriptor&& other) noexcept : machine_(other.machine_), number_(other.release()) {}
+  ~PerfDescriptor() {
+    if (number_ >= 0) machine_.perf_close(number_);
+  }
+
+  [[nodiscard]] Machine& machine() const { return machine_; }
+  [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
+
+ private:
+  Machine& machine_;
+  int number_;
 };
 
 }  // namespace pmukit

@@ -19,7 +19,7 @@ bool has_counted_energy(Bus& bus, const Register& reg, std::string_view name) {
   if (!first) return false;
   if ((*first & low_bits(energy_counter_width)) != 0 || bus.dry_run()) return true;
   // It may just have wrapped.
-  bus.machine().sleep_until(bus.machine().now() + 2 * energy_update_period);
+  bus.machine().wait(-1, bus.machine().now() + 2 * energy_update_period);
   return (bus.read(reg, name) & low_bits(energy_counter_width)) != 0;
 }
 

@@ -20,7 +20,7 @@ std::string to_string(const Scope& scope) {
     case Scope::Level::thread:
       return fmt::format("thread{}", scope.number);
     case Scope::Level::process:
-      return "process";
+      return scope.name.empty() ? "process" : scope.name;
     case Scope::Level::core_type:
       return scope.name;
     case Scope::Level::total:

@@ -25,6 +25,8 @@ struct Scope {
   [[nodiscard]] static Scope socket(int socket) { return {Level::socket, socket}; }
   [[nodiscard]] static Scope thread(int number) { return {Level::thread, number}; }
   [[nodiscard]] static Scope process() { return {Level::process}; }
+  /// As much of a process as an EventCounter sees.
+  [[nodiscard]] static Scope calling_thread() { return {Level::process, 0, "thread"}; }
   [[nodiscard]] static Scope core_type(std::string pmu) { return {Level::core_type, 0, std::move(pmu)}; }
   [[nodiscard]] static Scope total() { return {Level::total}; }
 

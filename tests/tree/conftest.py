@@ -65,6 +65,8 @@ class Tree:
             start_new_session=True,
         )
         self.started.append(process)
+        if any("ldlat=32" in str(word) for word in arguments):  # Its self-check comes first.
+            wait_until(lambda: self.rdmsr(cpu, 0x3F6) == 32)
         wait_until(lambda: self.rdmsr(cpu, 0x38F) not in (0, 0x70000000F, 0xF))
         return process
 

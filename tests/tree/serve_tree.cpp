@@ -114,7 +114,7 @@ int main(int argc, char** argv) {
   for (const CpuId cpu : machine.runnable_cpus()) machine.files()["/dev/cpu/" + std::to_string(cpu) + "/cpuid"] = "";
   Workload mixed = parse_workload("mixed", probe_topology(machine), 0);
   mixed.repeats = Workload::endless;
-  machine.release(machine.spawn(to_program(mixed), machine.runnable_cpus()));
+  machine.run_in_background(to_program(mixed), machine.runnable_cpus());
 
   fuse_operations operations{};
   operations.getattr = get_attributes;

@@ -9,87 +9,85 @@
 
 namespace pmukit {
 
-/// The caller's code as a subject. A simulated machine cannot see it, and runs a stand-in after it.
+/// The caller's code as a subject. It ends when the caller says so, and what the machine sees of it has ended too.
 class CallerRun::Turn final : public Subject {
  public:
-  Turn(CallerRun& run, Host& host, const SubjectSpec& spec, std::span<const CpuId> cpus)
-      : run_(run), machine_(host.machine()) {
-    if (const std::lock_guard lock(run.mutex_); run.abandoned_) refuse("the measurement was abandoned");
-    if (machine_.simulated()) {
-      stand_in_ = launch(host, spec, cpus.empty() ? std::span(&host.topology().cpus[0].id, 1) : cpus);
-    } else if (!cpus.empty()) {
-      run.pinned_ = true;
-      if (const int error = set_affinity(cpus, run.caller_))
-        refuse("cannot run on CPU {}: {}", format_list(cpus), error_text(error));
-    }
+  Turn(CallerRun& run, Host& host, const Launcher::Caller& caller, std::span<const CpuId> cpus)
+      : run_(run), machine_(host.machine()), repeats_(caller.duration.has_value()) {
+    if (run.abandoned_) refuse("the measurement was abandoned");
+    run.pinned_ = !cpus.empty();
+    seen_ = host.launcher().adopt(caller, cpus);
   }
 
-  [[nodiscard]] PerfTarget target() const override {
-    return stand_in_ ? stand_in_->target() : PerfTarget{run_.caller_};
-  }
-  Outcome finish() override { return stand_in_ ? stand_in_->finish() : Outcome{}; }
+  [[nodiscard]] PerfTarget target() const override { return seen_->target(); }
+  Outcome finish() override { return seen_->finish(); }
 
   void release() override {
-    if (stand_in_) stand_in_->release();
+    seen_->release();
+    run_.wants_more_ = repeats_;
     run_.enter(State::counting);
   }
 
   bool wait_until(Nanoseconds deadline) override {
-    // Another measurement of this process may take the wake-up that a signal gives.
-    constexpr Nanoseconds longest_wait = 100 * millisecond;
-    while (!ended_ && interruption().signal == 0) {
-      const Nanoseconds left = stand_in_ ? longest_wait : deadline - machine_.now();
-      eventfd_t turns = 0;
-      ended_ = wait_for(run_.turn_ended_.get(), std::min(left, longest_wait)) &&
-               eventfd_read(run_.turn_ended_.get(), &turns) == 0;
-      if (!ended_ && left <= longest_wait && !stand_in_ && machine_.now() >= deadline) return false;
+    // While the duration runs, look now and then whether the caller has given up.
+    constexpr Nanoseconds between_looks = 100 * millisecond;
+    while (!seen_has_ended_ && !run_.abandoned_) {
+      seen_has_ended_ = seen_->wait_until(repeats_ ? std::min(deadline, machine_.now() + between_looks) : deadline);
+      if (!seen_has_ended_ && machine_.now() >= deadline) return false;
     }
-    return !stand_in_ || stand_in_->wait_until(deadline);
+    run_.wants_more_ = false;
+    while (!ended_ && interruption().signal == 0) {
+      eventfd_t turns = 0;
+      ended_ = machine_.wait(run_.turn_ended_.get(), deadline) && eventfd_read(run_.turn_ended_.get(), &turns) == 0;
+      if (!ended_ && machine_.now() >= deadline) return false;
+    }
+    return true;
   }
 
  private:
   CallerRun& run_;
   Machine& machine_;
-  std::unique_ptr<Subject> stand_in_;
+  bool repeats_;
+  std::unique_ptr<Subject> seen_;
+  bool seen_has_ended_ = false;
   bool ended_ = false;
 };
 
-CallerRun::CallerRun(Host& host, MeasureOptions where, Measurement measurement)
+std::vector<std::string> stand_in_notes(Host& host, const std::string& workload) {
+  if (!host.machine().simulated()) return {};
+  return {fmt::format("a simulated machine cannot see your code; it ran the workload {} instead",
+                      workload.empty() ? usual_stand_in : workload)};
+}
+
+CallerRun::CallerRun(Host& host, MeasureOptions where, Job job)
     : caller_(gettid()), caller_cpus_(affinity()), turn_ended_(eventfd(0, EFD_CLOEXEC)) {
   if (!turn_ended_) refuse("cannot start a measurement: {}", error_text(errno));
-  const bool simulated = host.machine().simulated();
-  SubjectSpec spec = std::exchange(where.subject, {});
-  if (!spec.command.empty() || (!spec.workload.empty() && !simulated))
-    bad_input("measure your own code, or a command or workload, not both");
-  if (spec.workload.empty()) spec.workload = "mixed";
-  if (simulated)
-    result_.notes = {
-        fmt::format("a simulated machine cannot see your code; it ran the workload {} instead", spec.workload)};
-  where.subject.custom = [this, spec](Host& on, std::span<const CpuId> cpus) {
-    return std::make_unique<Turn>(*this, on, spec, cpus);
+  const SubjectSpec spec = std::exchange(where.subject, {});
+  if (!spec.command.empty()) bad_input("measure your own code, or a command or workload, not both");
+  result_.notes = stand_in_notes(host, spec.workload);
+  where.subject.custom = [this, spec](Host& on, std::span<const CpuId> cpus, std::optional<Nanoseconds> time_needed) {
+    return std::make_unique<Turn>(*this, on, Launcher::Caller{caller_, spec.duration, spec.workload, time_needed},
+                                  cpus);
   };
-  thread_ = std::thread(
-      [this, where = std::move(where), measurement = std::move(measurement)] { measure(where, measurement); });
+  thread_ = std::thread([this, where = std::move(where), job = std::move(job)] { measure(where, job); });
 }
 
 CallerRun::~CallerRun() {
   if (!thread_.joinable()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    abandoned_ = true;
-  }
+  abandoned_ = true;
   end_turn();
   thread_.join();
 }
 
-void CallerRun::measure(const MeasureOptions& where, const Measurement& measurement) {
+void CallerRun::measure(const MeasureOptions& where, const Job& job) {
   try {
     const std::vector<std::string> own_notes = result_.notes;
-    result_ = passing_signals_on([&] { return measurement(where); });
+    result_ = passing_signals_on([&] { return job(where); });
     result_.notes.insert(result_.notes.begin(), own_notes.begin(), own_notes.end());
   } catch (...) {
     error_ = std::current_exception();
   }
+  wants_more_ = false;
   // Only now are isolated CPUs back online.
   if (pinned_) set_affinity(caller_cpus_, caller_);
   enter(State::over);
@@ -104,11 +102,6 @@ void CallerRun::enter(State state) {
 bool CallerRun::await_turn() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return state_ != State::preparing; });
-  return state_ == State::counting;
-}
-
-bool CallerRun::is_counting() {
-  const std::lock_guard lock(mutex_);
   return state_ == State::counting;
 }
 

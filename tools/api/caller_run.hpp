@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -12,20 +13,24 @@
 
 namespace pmukit {
 
+/// The label of a result for which a workload ran in place of the caller's code; none on a real machine.
+[[nodiscard]] std::vector<std::string> stand_in_notes(Host& host, const std::string& workload);
+
 /// A measurement whose subject is the thread that makes this object. It runs on a thread of its own, which polls and
 /// turns the counters while the caller works, and gives the caller a turn for each of its runs.
 class CallerRun {
  public:
-  using Measurement = std::function<Result(const MeasureOptions&)>;
+  using Job = std::function<Result(const MeasureOptions&)>;
 
-  CallerRun(Host& host, MeasureOptions where, Measurement measurement);
+  CallerRun(Host& host, MeasureOptions where, Job job);
   CallerRun(const CallerRun&) = delete;
   /// Ends the measurement and restores the machine.
   ~CallerRun();
 
   /// True once the counters run; false if the measurement is over.
   [[nodiscard]] bool await_turn();
-  [[nodiscard]] bool is_counting();
+  /// Whether the caller is to run its code once more in this turn, since a duration is not yet over.
+  [[nodiscard]] bool wants_more() const { return wants_more_; }
   void end_turn();
   /// Waits for the result, or throws what the measurement threw.
   [[nodiscard]] Result finish();
@@ -34,7 +39,7 @@ class CallerRun {
   class Turn;
   enum class State { preparing, counting, over };
 
-  void measure(const MeasureOptions& where, const Measurement& measurement);
+  void measure(const MeasureOptions& where, const Job& job);
   void enter(State state);
 
   int caller_;
@@ -44,7 +49,8 @@ class CallerRun {
   std::mutex mutex_;
   std::condition_variable changed_;
   State state_ = State::preparing;
-  bool abandoned_ = false;
+  std::atomic<bool> abandoned_ = false;
+  std::atomic<bool> wants_more_ = false;
   Result result_;
   std::exception_ptr error_;
   std::thread thread_;

@@ -6,14 +6,14 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/api/caller_run.hpp"
 #include "pmukit/tools/api/setup.hpp"
+#include "pmukit/tools/measure/count_tables.hpp"
 #include "pmukit/tools/measure/engine/thread_counters.hpp"
-#include "pmukit/tools/measure/metrics.hpp"
 
 namespace pmukit {
 
-class EventCounter::Way {
+class EventCounter::Backend {
  public:
-  virtual ~Way() = default;
+  virtual ~Backend() = default;
   virtual void start() = 0;
   virtual void stop() = 0;
   virtual void close() {}
@@ -32,90 +32,88 @@ std::uint64_t thread_identity() {
 }
 
 /// The calling thread's events run all the time, and are read at both ends.
-class ThreadWay final : public EventCounter::Way {
+class OfThread final : public EventCounter::Backend {
  public:
-  ThreadWay(std::unique_ptr<Host> host, const StatRequest& request)
-      : host_(std::move(host)),
-        selection_(select(*host_, request)),
-        metrics_(select_metrics(*host_, request.groups, {}, selection_)) {
-    if (selection_.has_box_events()) return;
-    blank_ = measure(*host_, request.where, {}, selection_, [&](Attempt& attempt) {
-      plan_ = ThreadPlan::of(attempt.plan(selection_));
-      return Result{};
+  OfThread(std::shared_ptr<Host> host, const StatRequest& request) : host_(std::move(host)) {
+    const Placement placement{.one_thread = true};
+    chosen_ = choose_events(*host_, request, placement);
+    if (chosen_.selection.has_box_events()) return;
+    caller_ = host_->launcher().adopt({.stand_in = request.where.subject.workload}, {});
+    blank_ = passing_signals_on([&] {
+      return measure(*host_, request.where, placement, chosen_.selection, [&](Engine& engine) {
+        plan_ = ThreadPlan::of(engine.plan(chosen_.selection));
+        if (plan_) check_events(engine);
+        return Result{.notes = stand_in_notes(*host_, request.where.subject.workload)};
+      });
     });
-    blank_.heading = {host_->title() + ", through perf: one thread"};
-    for (auto& [name, value] : blank_.facts) value = name == "counted" ? "thread" : value;
   }
 
   [[nodiscard]] bool is_possible() const { return plan_.has_value(); }
-  [[nodiscard]] std::unique_ptr<Host> take_host() { return std::move(host_); }
   void close() override { counters_.reset(); }
 
   void start() override {
-    if (!counters_ || counters_->lost() != 0 || owner_ != thread_identity()) {
-      close();
-      counters_.emplace(plan_->open(host_->machine(), 0));
-      owner_ = thread_identity();
-    }
+    if (!counters_ || counters_->lost() != 0 || owner_ != thread_identity()) open();
     time_ = host_->machine().now();
+    caller_->release();
     counters_->read_before(before_);
   }
 
   void stop() override {
     if (!counters_ || owner_ != thread_identity()) bad_input("a counter must be stopped by the thread that started it");
+    std::ignore = caller_->wait_until(never);
     counters_->read_after(after_);
     time_ = host_->machine().now() - time_;
     lost_ = counters_->lost();
   }
 
   [[nodiscard]] Result result() override {
-    ThreadCounts counts{};
-    std::transform(after_.begin(), after_.end(), before_.begin(), counts.begin(), std::minus());
-    const std::vector<Reading> readings = row_readings(selection_, plan_->readings(counts, lost_, Scope::process()));
-    const double seconds = in_seconds(time_);
+    ThreadCounts differences{};
+    std::transform(after_.begin(), after_.end(), before_.begin(), differences.begin(), std::minus());
+    std::vector<Reading> readings = plan_->readings(differences, lost_, Scope::calling_thread(), unmodelled_);
+    for (std::size_t i = 0; i < readings.size(); ++i)
+      readings[i].status = worse(readings[i].status, checked_[i].status);
+    Counts counts;
+    counts.add(chosen_.selection, readings);
     Result result = blank_;
-    result.facts.emplace_back("seconds", seconds);
-    result.tables = {table_of("readings", "thread", readings), table_of("totals", "total", readings),
-                     encodings_table(selection_)};
-    result.tables[0].in_terminal = false;
-    add_metric_tables(result, metrics_, metrics_.values(readings, seconds));
-    result.invalid = lost_ != 0;
-    if (result.invalid) result.notes.emplace_back("other users of the PMU left too few counters for this thread");
+    result.facts.emplace_back("seconds", in_seconds(time_));
+    add_count_tables(result, chosen_.selection, chosen_.metrics, counts, time_);
+    if (lost_ != 0) result.notes.emplace_back("other users of the PMU left too few counters for this thread");
     return result;
   }
 
  private:
-  static Selection select(Host& host, const StatRequest& request) {
-    const bool by_default = request.events.empty() && request.groups.names.empty();
-    const std::string list = by_default ? "cycles,instructions" : join(request.events, ",");
-    return list.empty() ? Selection() : select_events(host, split_events(list), {});
+  /// Starts and stops are too quick for the engine, which therefore judges the events beforehand.
+  void check_events(Engine& engine) {
+    engine.admit({});
+    checked_ = plan_->readings({}, 0, Scope::calling_thread());
+    engine.judge(chosen_.selection, checked_);
   }
 
-  [[nodiscard]] Table table_of(const char* key, const char* scope, std::span<const Reading> readings) const {
-    Table table{key, {{"event"}, {"scope"}, {"value", Show::count}, {"status", Show::sparse}, {"unit", Show::sparse}}};
-    for (const Reading& reading : readings) {
-      const Event& event = selection_.rows[reading.event].event;
-      table.rows.push_back({event.name, scope, value_of(reading), to_string(reading.status), event.value_unit});
-    }
-    return table;
+  void open() {
+    close();
+    counters_.emplace(plan_->open(host_->machine(), caller_->target().pid));
+    owner_ = thread_identity();
+    unmodelled_ = 0;
+    for (std::size_t i = 0; i < counters_->size(); ++i) unmodelled_ |= counters_->unmodelled(i) ? 1U << i : 0;
   }
 
-  std::unique_ptr<Host> host_;
-  Selection selection_;
-  MetricSet metrics_;
+  std::shared_ptr<Host> host_;
+  ChosenEvents chosen_;
+  std::unique_ptr<Subject> caller_;
   Result blank_;
+  std::vector<Reading> checked_;
   std::optional<ThreadPlan> plan_;
   std::optional<ThreadCounters> counters_;
   std::uint64_t owner_ = 0;
   ThreadCounts before_{}, after_{};
-  std::uint32_t lost_ = 0;
+  std::uint32_t lost_ = 0, unmodelled_ = 0;
   Nanoseconds time_ = 0;
 };
 
 /// Each start and stop is a whole stat(), with its journal, which leaves the machine as it was.
-class StatWay final : public EventCounter::Way {
+class ThroughStat final : public EventCounter::Backend {
  public:
-  StatWay(std::unique_ptr<Host> host, StatRequest request) : host_(std::move(host)), request_(std::move(request)) {}
+  ThroughStat(std::shared_ptr<Host> host, StatRequest request) : host_(std::move(host)), request_(std::move(request)) {}
 
   void start() override {
     run_.emplace(*host_, request_.where, [this, request = request_](const MeasureOptions& where) mutable {
@@ -135,29 +133,28 @@ class StatWay final : public EventCounter::Way {
   [[nodiscard]] Result result() override { return result_; }
 
  private:
-  std::unique_ptr<Host> host_;
+  std::shared_ptr<Host> host_;
   StatRequest request_;
   std::optional<CallerRun> run_;
   Result result_;
 };
 
-std::unique_ptr<EventCounter::Way> choose_way(std::string_view events, const Setup& setup) {
+std::unique_ptr<EventCounter::Backend> choose_backend(std::string_view events, const Setup& setup) {
   const StatRequest request = stat_request_of(events, setup);
   if (request.repeat != 1 || request.method != Method::slice || setup.duration || !setup.command.empty())
     bad_input(
         "a counter runs once from start to stop, so it takes no repeat, method, duration or command; stat() does");
-  auto host = std::make_unique<Host>(host_options_of(setup));
-  if (setup.cpus.empty() && setup.isolate.empty() && setup.workload.empty() && !host->machine().simulated()) {
-    auto way = std::make_unique<ThreadWay>(std::move(host), request);
-    if (way->is_possible()) return way;
-    host = way->take_host();
+  const auto host = std::make_shared<Host>(host_options_of(setup));
+  if (setup.cpus.empty() && setup.isolate.empty()) {
+    auto of_thread = std::make_unique<OfThread>(host, request);
+    if (of_thread->is_possible()) return of_thread;
   }
-  return std::make_unique<StatWay>(std::move(host), request);
+  return std::make_unique<ThroughStat>(host, request);
 }
 
 }  // namespace
 
-EventCounter::EventCounter(std::string_view events, const Setup& setup) : way_(choose_way(events, setup)) {}
+EventCounter::EventCounter(std::string_view events, const Setup& setup) : backend_(choose_backend(events, setup)) {}
 EventCounter::EventCounter(EventCounter&&) noexcept = default;
 EventCounter& EventCounter::operator=(EventCounter&&) noexcept = default;
 EventCounter::~EventCounter() = default;
@@ -166,44 +163,39 @@ void EventCounter::start() {
   if (running_) bad_input("the counter is started already");
   counted_ = false;
   result_.reset();
-  way_->start();
+  backend_->start();
   running_ = true;
 }
 
 void EventCounter::stop() {
   if (!std::exchange(running_, false)) bad_input("the counter is not started");
-  way_->stop();
+  backend_->stop();
   counted_ = true;
 }
 
 void EventCounter::close() {
   running_ = false;
-  way_->close();
+  backend_->close();
 }
 
 const Result& EventCounter::result() {
   if (!counted_) bad_input("the counter has no result before it is started and stopped");
-  if (!result_) result_ = way_->result();
+  if (!result_) result_ = backend_->result();
   return *result_;
 }
 
 double EventCounter::operator[](std::string_view name) {
-  std::vector<std::string> names;
-  for (const Table* table : {&result().table("totals"), &result().table("metrics")}) {
-    for (const auto& row : table->rows) {
-      if (row[table->column("scope")].text() != "total") continue;
-      const std::string& own = names.emplace_back(row[0].text());
-      // Where the kernel allows user mode only, the name has gained a suffix.
-      const auto is_own = [&](const char* suffix) {
-        return equal_ignoring_case(own, fmt::format("{}{}", name, suffix));
-      };
-      const auto exact = [&](const auto& other) { return equal_ignoring_case(other[0].text(), name); };
-      const bool restricted =
-          is_own(name.ends_with('/') ? "u" : ":u") && std::none_of(table->rows.begin(), table->rows.end(), exact);
-      if (!is_own("") && !restricted) continue;
-      if (const auto value = row[table->column("value")].number()) return *value;
-      throw Error(Fault::invalid, fmt::format("{} has no value: {}", own, row[table->column("status")].text()));
+  // Where the kernel allows user mode only, the name has gained a suffix.
+  for (const std::string& wanted : {std::string(name), fmt::format("{}{}", name, name.ends_with('/') ? "u" : ":u")}) {
+    for (const Figure& figure : result().figures) {
+      if (figure.scope != Scope::total() || !equal_ignoring_case(figure.name, wanted)) continue;
+      if (figure.value) return static_cast<double>(*figure.value);
+      throw Error(Fault::invalid, fmt::format("{} has no value: {}", figure.name, figure.status));
     }
+  }
+  std::vector<std::string> names;
+  for (const Figure& figure : result().figures) {
+    if (figure.scope == Scope::total()) names.push_back(figure.name);
   }
   bad_input("'{}' was not counted; there are {}", name, join(names, ", "));
 }

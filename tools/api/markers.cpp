@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 
+#include "pmukit/msr/linux_machine.hpp"
 #include "pmukit/msr/support/local_socket.hpp"
 #include "pmukit/msr/support/time.hpp"
 #include "pmukit/pmukit.h"
@@ -17,11 +18,21 @@ namespace {
 
 Nanoseconds marker_time() { return clock_time(CLOCK_MONOTONIC); }
 
+std::vector<PerfDescriptor> as_perf_events(Machine& machine, std::vector<Descriptor> received) {
+  std::vector<PerfDescriptor> events;
+  events.reserve(received.size());
+  for (Descriptor& one : received) events.emplace_back(machine, one.release());
+  return events;
+}
+
 /// The regions of one thread.
 class Marker {
  public:
   Marker(Descriptor socket, Table& table, std::vector<Descriptor> events, bool asks_pmukit)
-      : socket_(std::move(socket)), table_(table), counters_(std::move(events)), asks_pmukit_(asks_pmukit) {
+      : socket_(std::move(socket)),
+        table_(table),
+        counters_(as_perf_events(*machine_, std::move(events))),
+        asks_pmukit_(asks_pmukit) {
     table_.nodes[0].began = marker_time();
   }
   Marker(const Marker&) = delete;
@@ -104,6 +115,7 @@ class Marker {
 
   Descriptor socket_;
   Table& table_;
+  std::unique_ptr<Machine> machine_ = open_linux_machine("");
   ThreadCounters counters_;
   bool asks_pmukit_;
   std::uint32_t current_ = 0;

@@ -57,10 +57,10 @@ class EventCounter {
   /// The total of an event or metric. Throws if it was not measured, and says why.
   [[nodiscard]] double operator[](std::string_view name);
 
-  class Way;
+  class Backend;
 
  private:
-  std::unique_ptr<Way> way_;
+  std::unique_ptr<Backend> backend_;
   bool running_ = false;
   bool counted_ = false;
   std::optional<Result> result_;

@@ -130,9 +130,11 @@ void Server::welcome(Client& client, const std::string& hello) {
   report.thread = static_cast<int>(parse_number(fields[1], "a thread ID", 1, INT32_MAX));
   if (access(fmt::format("/proc/{}/task/{}", report.pid, report.thread).c_str(), F_OK) != 0)
     refuse("it is not a thread of process {}; the program may be in a PID namespace of its own", report.pid);
-  std::vector<Descriptor> given =
-      handlers_.open_events ? handlers_.open_events(report.thread) : std::vector<Descriptor>();
-  given.insert(given.begin(), client.make_table());
+  std::vector<Descriptor> given;
+  given.push_back(client.make_table());
+  if (handlers_.open_events) {
+    for (PerfDescriptor& event : handlers_.open_events(report.thread)) given.emplace_back(event.release());
+  }
   if (!local_socket::send(client.socket, handlers_.on_mark ? per_cpu : per_thread, given))
     refuse("cannot hand it its counters: {}", error_text(errno));
 }

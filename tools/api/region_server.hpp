@@ -33,7 +33,7 @@ class Server {
  public:
   /// Called on the server's thread. One of the two is set.
   struct Handlers {
-    std::function<std::vector<Descriptor>(int thread)> open_events;
+    std::function<std::vector<PerfDescriptor>(int thread)> open_events;
     std::function<void(const std::string& path, bool begins)> on_mark;
   };
 

@@ -13,15 +13,13 @@
 namespace pmukit {
 namespace {
 
-Result measure_work(Host& host, const Work& work, const MeasureOptions& where,
-                    const CallerRun::Measurement& measurement) {
-  if (!work) return passing_signals_on([&] { return measurement(where); });
-  CallerRun run(host, where, measurement);
+Result measure_work(Host& host, const Work& work, const MeasureOptions& where, const CallerRun::Job& job) {
+  if (!work) return passing_signals_on([&] { return job(where); });
+  CallerRun run(host, where, job);
   while (run.await_turn()) {
-    const Nanoseconds end = host.machine().simulated() ? 0 : host.machine().now() + where.subject.duration.value_or(0);
     do {
       work();
-    } while (end != 0 && host.machine().now() < end && run.is_counting());
+    } while (run.wants_more());
     run.end_turn();
   }
   return run.finish();
@@ -34,9 +32,6 @@ Result sweep_work(const Work& work, SweepRequest request, const Setup& setup) {
   request.method = parse_method(setup.method);
   request.repeat = setup.repeat;
   if (setup.slice) request.slice = parse_slice(fmt::to_string(*setup.slice), "slice");
-  // The workload that stands in for the callable must last for enough rounds.
-  if (work && host.machine().simulated() && request.method == Method::slice && !setup.duration)
-    request.where.subject.duration = 3 * second;
   return measure_work(host, work, request.where, [&host, request](const MeasureOptions& where) mutable {
     request.where = where;
     return sweep(host, request);

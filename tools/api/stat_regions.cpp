@@ -27,28 +27,30 @@ struct RegionTally {
 }
 
 /// Counts CPUs and boxes, and reads them whenever a region begins or ends.
-class CpuRegions {
+class CpuRegions final : public Instrument {
  public:
-  CpuRegions(Attempt& attempt, const std::vector<std::vector<const Plan*>>& passes)
-      : attempt_(attempt), machine_(attempt.host().machine()), meter_(attempt, passes, {}) {}
+  CpuRegions(Engine& engine, const std::vector<std::vector<const Plan*>>& passes)
+      : machine_(engine.host().machine()), meter_(engine, passes, {}) {}
 
-  Counts count(Subject& subject, const std::function<void()>& stop_marks) {
-    std::unique_lock lock(mutex_);
+  /// Called when the command has ended, before the counters stop.
+  std::function<void()> stop_marks;
+
+  void start() override {
+    const std::lock_guard lock(mutex_);
     meter_.start();
-    attempt_.commit();
-    const Nanoseconds started = machine_.now();
-    subject.release();
-    for (bool ended = false; !ended;) {
-      const Nanoseconds deadline = meter_.next_poll();
-      lock.unlock();
-      ended = subject.wait_until(deadline);
-      if (ended) stop_marks();
-      lock.lock();
+  }
+
+  void follow(Subject& subject) override {
+    while (!subject.wait_until(next_poll())) {
+      const std::lock_guard lock(mutex_);
       meter_.poll();
     }
-    const Nanoseconds elapsed = machine_.now() - started;
+    stop_marks();
+  }
+
+  std::vector<Reading> stop() override {
     meter_.stop();
-    return {meter_.readings(), elapsed, end_run(attempt_, subject)};
+    return meter_.readings();
   }
 
   void mark(const std::string& path, bool begins) {
@@ -70,9 +72,9 @@ class CpuRegions {
   }
 
   /// A counter that fails its final check is void for every region.
-  [[nodiscard]] RegionTally tally(const std::string& path) {
+  [[nodiscard]] RegionTally tally(const std::string& path, const std::vector<Reading>& whole_run) {
     const Open& region = regions_[path];
-    RegionTally found{region.tally.calls, region.tally.time, meter_.readings()};
+    RegionTally found{region.tally.calls, region.tally.time, whole_run};
     for (std::size_t i = 0; i < found.counted.size(); ++i) {
       Reading& reading = found.counted[i];
       reading.value = region.sums.empty() ? 0 : region.sums[i];
@@ -90,7 +92,11 @@ class CpuRegions {
     std::vector<long double> sums;
   };
 
-  Attempt& attempt_;
+  [[nodiscard]] Nanoseconds next_poll() {
+    const std::lock_guard lock(mutex_);
+    return meter_.next_poll();
+  }
+
   Machine& machine_;
   Meter meter_;
   std::mutex mutex_;
@@ -104,14 +110,13 @@ class RegionStat {
     listener_ = local_socket::listen_on(address);
     if (!listener_) refuse("cannot open a local socket for the regions: {}", error_text(errno));
     request_.where.subject.environment.emplace_back(regions::socket_variable, address);
-    request_.steps.narrow = [this](Selection& selection, const Placement& placement) { narrow(selection, placement); };
+    request_.steps.narrow = [this](ChosenEvents& chosen, const Placement& placement) { narrow(chosen, placement); };
     request_.steps.count = [this](auto&&... arguments) { return count(arguments...); };
   }
 
   Result run(RankOptions options) {
     options.as_process = true;
     Result result = stat_as_rank(host_, request_, options);
-    if (per_thread_) amend_whole_run(result);
     add_tables(result);
     add_notes(result);
     return result;
@@ -119,55 +124,61 @@ class RegionStat {
 
  private:
   /// The threads' core events would compete for the counters with the same events for the whole process.
-  void narrow(Selection& selection, const Placement& placement) {
+  void narrow(ChosenEvents& chosen, const Placement& placement) {
     per_thread_ = placement.is_process();
-    selection_ = selection;
-    metrics_ = select_metrics(host_, request_.groups, placement, selection_);
+    selection_ = chosen.selection;
+    metrics_ = chosen.metrics;
     if (!per_thread_) return;
-    if (selection.has_box_events())
-      selection.notes.emplace_back(
+    if (selection_.has_box_events())
+      chosen.selection.notes.emplace_back(
           "boxes know no threads, so they are counted for the whole run; -C counts them by region");
-    selection_ = without_rows(selection, [](const Selection::Row& row) { return is_box_event(row.event); });
-    selection = without_rows(selection, [](const Selection::Row& row) { return row.core != nullptr; });
+    selection_.leave_out([](const Selected& one) { return is_box_event(one.event); });
+    chosen.selection.leave_out([](const Selected& one) { return one.core != nullptr; });
   }
 
-  Counts count(Attempt& attempt, std::span<const Track> tracks, Subject& subject, const CountOptions& options) {
-    if (per_thread_) return count_threads(attempt, tracks, subject, options);
-    if (host_.bus().dry_run()) return count_run(attempt, tracks, subject, options);
-    if (attempt.route() == Route::perf) restrict_to_allowed_modes(host_, selection_);
+  Measurement count(Engine& engine, const Selection& selection, std::span<const Track> tracks, Subject& subject,
+                    const CountOptions& options) {
+    if (per_thread_) return count_threads(engine, selection, tracks, subject, options);
+    if (host_.bus().dry_run()) return count_run(engine, selection, tracks, subject, options);
+    selection_ = selection;
     const auto passes = single_passes(tracks);
     if (!passes) refuse_turns_in_regions();
-    CpuRegions cpus(attempt, *passes);
+    CpuRegions cpus(engine, *passes);
     regions::Server server(listener_,
                            {.on_mark = [&](const std::string& path, bool begins) { cpus.mark(path, begins); }});
-    Counts counts = cpus.count(subject, [&] { stop_serving(server); });
+    cpus.stop_marks = [&] { stop_serving(server); };
+    Measurement whole_run = engine.run(selection, subject, cpus);
     for (const regions::ThreadReport& report : reports_) {
       for (const auto& region : report.regions) {
-        if (auto& tallies = tallies_of(region.path); tallies.empty()) tallies.push_back(cpus.tally(region.path));
+        if (auto& tallies = tallies_of(region.path); tallies.empty())
+          tallies.push_back(cpus.tally(region.path, whole_run.readings));
       }
     }
-    return counts;
+    return whole_run;
   }
 
-  Counts count_threads(Attempt& attempt, std::span<const Track> tracks, Subject& subject, const CountOptions& options) {
+  Measurement count_threads(Engine& engine, const Selection& selection, std::span<const Track> tracks, Subject& subject,
+                            const CountOptions& options) {
     Selection planned = selection_;
-    const auto plan = ThreadPlan::of(attempt.plan(planned));
+    const auto plan = ThreadPlan::of(engine.plan(planned));
     if (!plan) refuse_turns_in_regions();
+    engine.admit({});
     // What the kernel will refuse is found before the command runs.
     if (!host_.bus().dry_run()) std::ignore = plan->open(host_.machine(), 0);
     regions::Server server(listener_, {.open_events = [&](int thread) { return plan->open(host_.machine(), thread); }});
-    Counts counts = count_run(attempt, tracks, subject, options);
+    Measurement whole_run = count_run(engine, selection, tracks, subject, options);
     stop_serving(server);
     selection_ = std::move(planned);
     for (const regions::ThreadReport& report : reports_) {
       const Scope scope = Scope::thread(static_cast<int>(report.number));
       for (const auto& region : report.regions) {
         const std::uint32_t lost = region.calls > 0 ? report.lost : UINT32_MAX;
-        tallies_of(region.path)
-            .push_back({region.calls, region.time, plan->readings(region.sums, lost, scope), report.thread});
+        std::vector<Reading> readings = plan->readings(region.sums, lost, scope);
+        engine.judge(selection_, readings);
+        tallies_of(region.path).push_back({region.calls, region.time, std::move(readings), report.thread});
       }
     }
-    return counts;
+    return whole_run;
   }
 
   /// A thread that comes later must be turned away, not left waiting.
@@ -182,13 +193,11 @@ class RegionStat {
     return entry->second;
   }
 
-  void add_rows(Table& table, const std::string& path, const RegionTally& tally,
-                std::span<const Reading> readings) const {
-    for (const Reading& reading : readings) {
-      const Event& event = selection_.rows[reading.event].event;
-      table.rows.push_back({path, to_string(reading.scope), tally.calls, in_seconds(tally.time), event.name,
-                            value_of(reading), to_string(reading.status), event.value_unit, tally.thread});
-    }
+  static void add_rows(ReadingTable& table, const std::string& path, const RegionTally& tally,
+                       std::span<const Reading> readings) {
+    const Value::Map region{
+        {"region", path}, {"calls", tally.calls}, {"seconds", in_seconds(tally.time)}, {"tid", tally.thread}};
+    for (const Reading& reading : readings) table.add(reading, region);
   }
 
   void add_metric_rows(Table& table, const std::string& path, const RegionTally& sum, Nanoseconds longest) const {
@@ -207,48 +216,45 @@ class RegionStat {
     }
   }
 
+  static std::vector<Column> columns(const char* what) {
+    return {{"region"},
+            {"scope"},
+            {"calls", Show::count},
+            {"seconds"},
+            {what},
+            {"value", Show::count},
+            {"status", Show::sparse},
+            {"unit", Show::sparse},
+            {"tid", Show::hidden}};
+  }
+
   void add_tables(Result& result) const {
-    Table each{"regions",
-               {{"region"},
-                {"scope"},
-                {"calls", Show::count},
-                {"seconds"},
-                {"event"},
-                {"value", Show::count},
-                {"status", Show::sparse},
-                {"unit", Show::sparse},
-                {"tid", Show::hidden}}};
-    Table totals{"region_totals", each.columns, {}, "Regions, each with those inside it"};
-    Table metrics{.key = "region_metrics", .columns = each.columns, .in_csv = !request_.groups.names.empty()};
-    metrics.columns[each.column("event")].name = "name";
+    ReadingTable each({"regions", columns("event")}, selection_.labels());
+    ReadingTable totals({"region_totals", columns("event"), {}, "Regions, each with those inside it"},
+                        selection_.labels());
+    Table metrics{.key = "region_metrics", .columns = columns("name"), .in_csv = !metrics_.groups.empty()};
+    bool has_parts = false;
     for (const std::string& path : order_) {
       RegionTally sum;
       Nanoseconds longest = 0;
       for (const RegionTally& tally : tallies_.at(path)) {
-        const std::vector<Reading> readings = row_readings(selection_, tally.counted);
+        const std::vector<Reading> readings = shown_readings(selection_, tally.counted);
         add_rows(each, path, tally, readings);
         sum.counted.insert(sum.counted.end(), readings.begin(), readings.end());
         sum.calls += tally.calls;
         sum.time += tally.time;
         longest = std::max(longest, tally.time);
       }
-      add_rows(totals, path, sum, totals_of(sum.counted));
+      const std::vector<Reading> sums = totals_of(sum.counted);
+      add_rows(totals, path, sum, sums);
       add_metric_rows(metrics, path, sum, longest);
+      has_parts = has_parts || sum.counted.size() > sums.size();
+      for (const Reading& total : sums) result.invalid = result.invalid || total.status > Status::not_counted;
     }
-    each.in_terminal = each.rows.size() > totals.rows.size();
-    for (Table* table : {&each, &totals, &metrics}) result.tables.push_back(std::move(*table));
-  }
-
-  /// Stat has not seen the core events, which only the threads count.
-  void amend_whole_run(Result& result) const {
-    const Selection cores = without_rows(selection_, [](const Selection::Row& row) { return row.core == nullptr; });
-    for (Table& table : result.tables) {
-      if (table.key == "events") {
-        for (auto& row : encodings_table(cores).rows) table.rows.push_back(std::move(row));
-      } else if (table.key.empty() && table.columns.at(0).name == "metric") {
-        std::erase_if(table.rows, [&](const auto& row) { return row[table.column("value")].is_null(); });
-      }
-    }
+    result.tables.push_back(std::move(each).finish());
+    result.tables.back().in_terminal = has_parts;
+    result.tables.push_back(std::move(totals).finish());
+    result.tables.push_back(std::move(metrics));
   }
 
   void add_notes(Result& result) const {

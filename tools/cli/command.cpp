@@ -47,7 +47,6 @@ constexpr Habit habits[] = {
     {"--model", "machine", "For a CPU that you do not have, use --machine sim:MODEL"},
     {"-a", "cpus", "To count on every CPU, use -C all"},
     {"-c", "cpus", "CPUs are chosen with -C"},
-    {"-p", "cpus", "To watch a running process, count its CPUs with -C and --duration"},
     {"-x", "format", "Use --format csv"},
     {"-O", "format", "Use --format csv"},
     {"-m", "regions", "Marked regions are counted with --regions"},

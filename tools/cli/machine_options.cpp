@@ -1,10 +1,27 @@
 #include "pmukit/tools/cli/machine_options.hpp"
 
+#include <algorithm>
+
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/cli/catalogue_options.hpp"
 #include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::cli {
+namespace {
+
+std::vector<int> pids_of(const Arguments& arguments) {
+  std::vector<int> pids;
+  for (const std::string& list : arguments.all("pid")) {
+    for (const std::string_view text : split(list, ','))
+      pids.push_back(static_cast<int>(parse_number(text, "--pid", 1, INT32_MAX)));
+  }
+  std::sort(pids.begin(), pids.end());
+  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+  return pids;
+}
+
+}  // namespace
 
 Options machine_options() {
   return {{"machine", "NAME", "host (the default), or a simulated one such as sim:haswell-ep"},
@@ -13,6 +30,10 @@ Options machine_options() {
 
 Options trace_options() {
   return {{"dry-run", nullptr, "print the writes and make none"}, {"trace", "FILE", "log every access to FILE"}};
+}
+
+Options pid_option() {
+  return {{"pid,p", "PIDS", "measure running processes, until they, --duration or the command end", true}};
 }
 
 Options measure_options() {
@@ -74,6 +95,7 @@ MeasureOptions measure_options_from(const Arguments& arguments, const Output& ou
                          .thread_filter = arguments.has("thread-filter"),
                          .command_line = arguments.typed};
   if (arguments.has("duration")) options.subject.duration = parse_duration(arguments.text("duration"), "--duration");
+  options.subject.pids = pids_of(arguments);
   options.subject.as_root = arguments.has("as-root");
   options.subject.output_to_stderr = output.owns_stdout();
   return options;

@@ -16,6 +16,8 @@ namespace pmukit::cli {
 [[nodiscard]] Options trace_options();
 /// -C, --workload, --duration, --access and the rest, with all the above and the catalogue's options.
 [[nodiscard]] Options measure_options();
+/// -p, which measure_options_from() reads too.
+[[nodiscard]] Options pid_option();
 
 /// The machine that a command line names, with its trace.
 class CommandHost {

@@ -22,22 +22,10 @@ Options record_options() {
              {"user-only", nullptr, "leave out kernel mode, unless an event says :k"},
              {"frequency,F", "HZ", "samples a second for each event; by default 4000, but every page fault"},
              {"period,c", "N", "sample every Nth event instead"},
-             {"pid,p", "PIDS", "sample running processes, until they, --duration or the command end", true},
              {"buffer", "SIZE", "the kernel's buffer for each CPU, such as 4M"},
              {"output,o", "FILE", "write the profile to FILE; by default perf.data"},
              {"format", "FORMAT", "the summary as csv or json on standard output, not as a table on standard error"}} +
-         measure_options();
-}
-
-std::vector<int> pids_of(const Arguments& arguments) {
-  std::vector<int> pids;
-  for (const std::string& list : arguments.all("pid")) {
-    for (const std::string_view text : split(list, ','))
-      pids.push_back(static_cast<int>(parse_number(text, "--pid", 1, INT32_MAX)));
-  }
-  std::sort(pids.begin(), pids.end());
-  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
-  return pids;
+         pid_option() + measure_options();
 }
 
 int run_record(const Arguments& arguments) {
@@ -56,7 +44,6 @@ int run_record(const Arguments& arguments) {
       .data = arguments.has("data"),
       .frequency = number("frequency", 1, INT32_MAX),
       .period = number("period", 1, INT64_MAX),
-      .pids = pids_of(arguments),
       .buffer_bytes = arguments.has("buffer") ? parse_size(arguments.text("buffer"), "--buffer", 1, UINT64_MAX) : 0};
   CommandHost host(arguments, !arguments.has("user-only"));
   Result result =

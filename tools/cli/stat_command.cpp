@@ -24,7 +24,7 @@ Options stat_options() {
               "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
              {"as-process", nullptr,
               "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
-         measure_options() + plot_options() + output_options();
+         pid_option() + measure_options() + plot_options() + output_options();
 }
 
 int run_stat(const Arguments& arguments) {

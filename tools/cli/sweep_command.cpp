@@ -19,7 +19,7 @@ Options sweep_options() {
              {"method", "METHOD", "slice (the default) rotates all values through one run; rerun runs once per value"},
              {"slice", "MS", "how long each value counts in a round; by default 2, and 1 for auto"},
              {"repeat,r", "N", "do it all N times, and pool the rounds"}} +
-         measure_options() + plot_options() + output_options();
+         pid_option() + measure_options() + plot_options() + output_options();
 }
 
 Result sweep_recorded(const Arguments& arguments) {

@@ -4,8 +4,8 @@
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/named_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/engine/engine.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -61,51 +61,16 @@ Result registers_result(Host& host, Table table) {
       .facts = {{"machine", host.describe()}}, .tables = {std::move(table)}, .simulated = host.machine().simulated()};
 }
 
-}  // namespace
-
-void choose_msr_driver(Host& host, Route route, CpuId cpu) {
-  if (route == Route::perf) bad_input("perf cannot reach single registers; use --access msr or msr-safe");
-  const auto opens = [&](const char* node) {
-    return host.machine().can_write(fmt::format("/dev/cpu/{}/{}", cpu, node));
-  };
-  const bool safe = route == Route::msr_safe || (route == Route::automatic && !opens("msr") && opens("msr_safe"));
-  host.bus().use(safe ? MsrDriver::msr_safe : MsrDriver::msr);
+std::vector<Route> routes_to_registers(Host& host, Route asked) {
+  if (asked == Route::perf) bad_input("perf cannot reach single registers; use --access msr or msr-safe");
+  return register_routes(host, asked);
 }
 
-Result read_registers(Host& host, std::span<const std::string> names, const MeasureOptions& where) {
-  if (names.empty()) bad_input("give a register, such as 0x3f6 or PERFEVTSEL0");
-  std::vector<NamedRegister> registers;
-  for (const std::string& name : names) registers.push_back(parse_register(name));
-  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus.empty() ? "all" : where.cpus, host.topology());
-  choose_msr_driver(host, where.access, cpus[0]);
-  Table table{"registers", {{"cpu"}, {"address"}, {"name", Show::sparse}, {"value"}, {"fields", Show::sparse}}};
-  for (const NamedRegister& reg : registers) {
-    for (const CpuId cpu : cpus) {
-      const std::uint64_t value = host.bus().read(msr(cpu, reg.address), reg.name);
-      table.rows.push_back({cpu, hex(reg.address), reg.name, hex(value), describe_value(reg.address, value)});
-    }
-  }
-  return registers_result(host, std::move(table));
-}
-
-Result write_registers(Host& host, std::span<const std::string> assignments, const MeasureOptions& where, bool force) {
-  const std::vector<Assignment> all = parse_assignments(assignments);
-  for (const Assignment& assignment : force ? std::span<const Assignment>() : all) expect_harmless(assignment);
-  if (where.cpus.empty()) bad_input("say on which CPUs to write, with -C; '-C all' is every one");
-  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus, host.topology());
-  const bool temporary = where.subject.is_process();
-  if (temporary) check_subject(host, where.subject, cpus);
-  Plan plan;
-  for (const Assignment& one : all) {
-    for (const CpuId cpu : cpus)
-      plan.set_up.push_back(
-          {control_for(host.topology(), one.reg, cpu), one.value, describe_value(one.reg.address, one.value)});
-  }
-
-  const InterruptGuard interrupts;
-  choose_msr_driver(host, where.access, cpus[0]);
-  Session session(host.bus());
-  const auto subject = temporary ? launch(host, where.subject, cpus) : nullptr;
+/// If `temporary`, they last for the engine's subject only.
+Result apply_writes(Engine& engine, const Plan& plan, bool temporary) {
+  Host& host = engine.host();
+  Session& session = engine.session();
+  const auto subject = temporary ? engine.launch() : nullptr;
   session.admit(plan);
   Table table{"registers",
               {{"cpu"},
@@ -132,17 +97,48 @@ Result write_registers(Host& host, std::span<const std::string> assignments, con
   }
   Result result = registers_result(host, std::move(table));
   result.invalid = !problems.empty();
-  if (temporary && !result.invalid) {
-    subject->release();
-    std::ignore = subject->wait_until(never);
-    if (interruption().signal != 0) session.finish();
-    result.command_status = subject->finish().status;
-  }
+  result.notes = problems;
+  Instrument nothing;
+  if (temporary && !result.invalid) result.command_status = engine.run({}, *subject, nothing).outcome.status;
   if (!temporary) session.keep_changes();
-  if (!session.finish()) result.invalid = true;
-  result.notes = session.take_notes();
-  result.notes.insert(result.notes.end(), problems.begin(), problems.end());
   return result;
+}
+
+}  // namespace
+
+Result read_registers(Host& host, std::span<const std::string> names, const MeasureOptions& where) {
+  if (names.empty()) bad_input("give a register, such as 0x3f6 or PERFEVTSEL0");
+  std::vector<NamedRegister> registers;
+  for (const std::string& name : names) registers.push_back(parse_register(name));
+  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus.empty() ? "all" : where.cpus, host.topology());
+  host.bus().use(driver_of(routes_to_registers(host, where.access).front()));
+  Table table{"registers", {{"cpu"}, {"address"}, {"name", Show::sparse}, {"value"}, {"fields", Show::sparse}}};
+  for (const NamedRegister& reg : registers) {
+    for (const CpuId cpu : cpus) {
+      const std::uint64_t value = host.bus().read(msr(cpu, reg.address), reg.name);
+      table.rows.push_back({cpu, hex(reg.address), reg.name, hex(value), describe_value(reg.address, value)});
+    }
+  }
+  return registers_result(host, std::move(table));
+}
+
+Result write_registers(Host& host, std::span<const std::string> assignments, const MeasureOptions& where, bool force) {
+  const std::vector<Assignment> all = parse_assignments(assignments);
+  for (const Assignment& assignment : force ? std::span<const Assignment>() : all) expect_harmless(assignment);
+  if (where.cpus.empty()) bad_input("say on which CPUs to write, with -C; '-C all' is every one");
+  const std::vector<CpuId> cpus = parse_cpu_list(where.cpus, host.topology());
+  const bool temporary = where.subject.is_process();
+  if (temporary) check_subject(host, where.subject, cpus);
+  Plan plan;
+  for (const Assignment& one : all) {
+    for (const CpuId cpu : cpus)
+      plan.set_up.push_back(
+          {control_for(host.topology(), one.reg, cpu), one.value, describe_value(one.reg.address, one.value)});
+  }
+
+  const Placement placement{.pinned = temporary ? cpus : std::vector<CpuId>()};
+  return on_first_route(host, where, placement, routes_to_registers(host, where.access),
+                        [&](Engine& engine) { return apply_writes(engine, plan, temporary); });
 }
 
 Result decode_registers(std::span<const std::string> assignments) {

@@ -9,9 +9,6 @@
 
 namespace pmukit {
 
-/// Picks the driver for single registers: the one asked for, or msr unless only msr-safe works.
-void choose_msr_driver(Host& host, Route route, CpuId cpu);
-
 /// Registers by name or address, on `where.cpus` or on all CPUs.
 [[nodiscard]] Result read_registers(Host& host, std::span<const std::string> names, const MeasureOptions& where);
 /// Assignments REG=VALUE on `where.cpus`: all of them or none. They last, unless `where` has a subject, which they then

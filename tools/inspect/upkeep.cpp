@@ -2,17 +2,18 @@
 
 #include "pmukit/msr/safety/journal.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/engine/count.hpp"
+#include "pmukit/tools/measure/engine/engine.hpp"
 
 namespace pmukit {
 
 Result run_isolated(Host& host, const MeasureOptions& where) {
   if (!parse_isolation(where.isolate).any())
     bad_input("say how to isolate: --isolate single-thread, one-core or no-prefetch");
-  Result result = measure(host, where, place(host, where), {}, [](Attempt& attempt) {
-    const auto subject = attempt.launch();
-    attempt.admit({});
-    return Result{.command_status = count_run(attempt, {}, *subject).outcome.status};
+  Result result = measure(host, where, place(host, where), {}, [](Engine& engine) {
+    const auto subject = engine.launch();
+    engine.admit({});
+    Instrument nothing;
+    return Result{.command_status = engine.run({}, *subject, nothing).outcome.status};
   });
   result.heading.clear();
   return result;

@@ -9,22 +9,14 @@
 #include "pmukit/msr/linux_machine.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/engine/native_launcher.hpp"
 #include "pmukit/tools/sim/sim_machine.hpp"
 #include "pmukit/uncore/encoder.hpp"
 
 namespace pmukit {
 namespace {
 
-std::unique_ptr<Machine> open_machine(const HostOptions& options) {
-  const std::string name = lower(trim(options.machine));
-  if (name == "host") return open_linux_machine(options.root);
-  if (!name.starts_with("sim:")) {
-    bad_input("--machine must be host or sim:MODEL, not '{}'. The models are {}", options.machine,
-              join(sim::machine_names(), ", "));
-  }
-  if (!options.root.empty()) bad_input("--root is for real device files, and cannot go with a simulated machine");
-  return std::make_unique<sim::SimMachine>(name.substr(4), options.seed);
-}
+constexpr std::string_view simulated_prefix = "sim:";
 
 /// All CPUs of one type have the same counters, so any that can be reached will do.
 std::optional<CoreCounters> counters_of(Machine& machine, const Topology& topology, CoreType type) {
@@ -49,14 +41,36 @@ Core::Core(const CpuModel& model, CoreType core_type, const std::optional<CoreCo
 
 Host::Host(HostOptions options)
     : options_(std::move(options)),
-      own_machine_(open_machine(options_)),
-      simulator_(dynamic_cast<sim::SimMachine*>(own_machine_.get())),
+      own_machine_(open_machine()),
       bus_(*own_machine_, options_.trace, options_.dry_run) {
-  if (simulator_ != nullptr) bus_.comment("simulated machine " + simulator_->spec().name);
+  if (machine().simulated()) bus_.comment("simulated machine " + name_.substr(simulated_prefix.size()));
+  launch_here_by_default();
 }
 
-Host::Host(Machine& machine, sim::SimMachine* simulator, HostOptions options)
-    : options_(std::move(options)), simulator_(simulator), bus_(machine, options_.trace, options_.dry_run) {}
+Host::Host(Machine& machine, Launcher* launcher, HostOptions options)
+    : options_(std::move(options)), launcher_(launcher), bus_(machine, options_.trace, options_.dry_run) {
+  launch_here_by_default();
+}
+
+std::unique_ptr<Machine> Host::open_machine() {
+  const std::string asked = lower(trim(options_.machine));
+  if (asked == "host") return open_linux_machine(options_.root);
+  if (!asked.starts_with(simulated_prefix)) {
+    bad_input("--machine must be host or sim:MODEL, not '{}'. The models are {}", options_.machine,
+              join(sim::machine_names(), ", "));
+  }
+  if (!options_.root.empty()) bad_input("--root is for real device files, and cannot go with a simulated machine");
+  auto simulator = std::make_unique<sim::SimMachine>(asked.substr(simulated_prefix.size()), options_.seed);
+  name_ = std::string(simulated_prefix) + simulator->spec().name;
+  launcher_ = simulator.get();
+  return simulator;
+}
+
+void Host::launch_here_by_default() {
+  if (launcher_ != nullptr) return;
+  own_launcher_ = native_launcher(machine());
+  launcher_ = own_launcher_.get();
+}
 
 Host::~Host() = default;
 
@@ -101,7 +115,7 @@ Value::Map Host::describe() {
           {"stepping", model().stepping},
           {"microcode", machine().read_file("/sys/devices/system/cpu/cpu0/microcode/version")},
           {"smt", smt ? smt == "1" : topology().smt()},
-          {"host", simulator_ != nullptr ? "sim:" + simulator_->spec().name : system.nodename},
+          {"host", name_.empty() ? system.nodename : name_},
           {"simulated", machine().simulated()}};
 }
 

@@ -13,9 +13,7 @@
 
 namespace pmukit {
 
-namespace sim {
-class SimMachine;
-}
+class Launcher;
 
 struct HostOptions {
   std::string machine = "host";  ///< Or "sim:MODEL".
@@ -42,15 +40,15 @@ struct Core {
 class Host {
  public:
   explicit Host(HostOptions options = {});
-  /// On a machine of the caller's; `simulator` is the one behind it, if there is one.
-  Host(Machine& machine, sim::SimMachine* simulator, HostOptions options);
+  /// On a machine of the caller's; with no launcher, subjects run on this computer.
+  Host(Machine& machine, Launcher* launcher, HostOptions options);
   Host(const Host&) = delete;
   ~Host();
 
   [[nodiscard]] const HostOptions& options() const { return options_; }
   [[nodiscard]] Machine& machine() const { return bus_.machine(); }
   [[nodiscard]] Bus& bus() { return bus_; }
-  [[nodiscard]] sim::SimMachine* simulator() const { return simulator_; }
+  [[nodiscard]] Launcher& launcher() const { return *launcher_; }
 
   [[nodiscard]] const CpuModel& model();
   [[nodiscard]] const Topology& topology();
@@ -63,10 +61,15 @@ class Host {
   [[nodiscard]] std::string title() { return model().title(); }
 
  private:
+  [[nodiscard]] std::unique_ptr<Machine> open_machine();
+  void launch_here_by_default();
+
   HostOptions options_;
+  std::string name_;
+  Launcher* launcher_ = nullptr;
   std::unique_ptr<Machine> own_machine_;
-  sim::SimMachine* simulator_;
   Bus bus_;
+  std::unique_ptr<Launcher> own_launcher_;
   std::optional<CpuModel> model_;
   std::optional<Topology> topology_;
   std::unique_ptr<BoxEncoder> boxes_;

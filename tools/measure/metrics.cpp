@@ -30,19 +30,18 @@ std::optional<double> nominal_hertz(const Cpuid& cpuid, const std::string& brand
   return megahertz != 0 ? std::optional(megahertz * 1e6) : std::nullopt;
 }
 
-/// The row of an event, which is added unless one counts the same already.
-std::size_t row_for(Event event, const Core* core, bool mixed, Selection& selection) {
-  for (std::size_t row = 0; row < selection.rows.size(); ++row) {
-    const Event& other = selection.rows[row].event;
-    if (selection.rows[row].core == core && same_bits(event, other) && event.box == other.box &&
-        event.user == other.user && event.kernel == other.kernel) {
-      return row;
+/// The index of an event, which is added unless one counts the same already.
+std::size_t index_for(Event event, const Core* core, bool mixed, Selection& selection) {
+  for (std::size_t index = 0; index < selection.events.size(); ++index) {
+    const Event& other = selection.events[index].event;
+    if (selection.events[index].shown && selection.events[index].core == core && same_bits(event, other) &&
+        event.box == other.box && event.user == other.user && event.kernel == other.kernel) {
+      return index;
     }
   }
   if (core != nullptr && mixed) event.name = fmt::format("{}/{}/", core->pmu.perf_name, event.name);
   event.group = 0;
-  selection.add(event, core);
-  return selection.rows.size() - 1;
+  return selection.add(event, core);
 }
 
 Event resolve_input(const Group& group, const std::string& text, const Core& core, bool mixed) {
@@ -77,7 +76,8 @@ void add_group(MetricSet& metrics, Host& host, const std::string& name, std::spa
     BoundGroup bound{std::move(*group), {}, mixed ? Scope::core_type(core->pmu.perf_name) : Scope::total()};
     for (const auto& [variable, text] : bound.group.events) {
       const Event event = resolve_input(bound.group, text, *core, mixed);
-      bound.inputs[variable] = {row_for(event, event.unit == core_unit ? core : nullptr, mixed, selection), event.unit};
+      bound.inputs[variable] = {index_for(event, event.unit == core_unit ? core : nullptr, mixed, selection),
+                                event.unit};
     }
     // What does not depend on the type of core is given once.
     std::erase_if(bound.group.metrics, [&](const Metric& metric) {

@@ -14,7 +14,7 @@ struct GroupRequest {
   std::string sweep_file;               ///< The JSON of a load-latency sweep, which supplies penalties.
 };
 
-/// Adds the events that the metrics need to `selection`, each once. The result takes readings of its rows.
+/// Adds the events that the metrics need to `selection`, each once. The result takes its shown_readings().
 [[nodiscard]] MetricSet select_metrics(Host& host, const GroupRequest& request, const Placement& placement,
                                        Selection& selection);
 

@@ -21,14 +21,18 @@ enum class Method {
 
 inline constexpr int max_repeats = 100'000;
 
+/// All that a request counts, and the metrics made of it.
+struct ChosenEvents {
+  Selection selection;
+  MetricSet metrics;
+};
+
 /// The steps of stat() that ranks and regions take in their own way.
 struct StatSteps {
-  /// Sees the whole selection, with the events of groups. It may leave rows uncounted; they keep their numbers.
-  std::function<void(Selection&, const Placement&)> narrow = [](Selection&, const Placement&) {};
-  std::function<std::vector<Track>(Attempt&, Selection&)> plan = [](Attempt& attempt, Selection& selection) {
-    return attempt.plan(selection);
-  };
-  std::function<Counts(Attempt&, std::span<const Track>, Subject&, const CountOptions&)> count = count_run;
+  /// May leave events to others, and say which sockets' boxes count.
+  std::function<void(ChosenEvents&, Placement&)> narrow = [](ChosenEvents&, Placement&) {};
+  std::function<Measurement(Engine&, const Selection&, std::span<const Track>, Subject&, const CountOptions&)> count =
+      count_run;
 };
 
 struct StatRequest {
@@ -46,7 +50,6 @@ struct StatRequest {
 /// Tables: "readings" per CPU or box, "sockets" for boxes, "totals", "metrics", and "events" with the encodings.
 [[nodiscard]] Result stat(Host& host, const StatRequest& request);
 
-/// The table "events": each row's encoding and source.
-[[nodiscard]] Table encodings_table(const Selection& selection);
+[[nodiscard]] ChosenEvents choose_events(Host& host, const StatRequest& request, const Placement& placement);
 
 }  // namespace pmukit

@@ -43,10 +43,13 @@ ProfileHeader describe_recording(Host& host, const RecordRequest& request, std::
 }
 
 /// Moves records from the kernel's rings into the file.
-class Recording {
+class Recording final : public Instrument {
  public:
-  Recording(Attempt& attempt, const RecordRequest& request, KernelSampler& sampler, const OutputFile& file)
-      : host_(attempt.host()),
+  Recording(Engine& engine, const RecordRequest& request, KernelSampler& sampler, OutputFile& file,
+            std::vector<int> running)
+      : host_(engine.host()),
+        file_(file),
+        running_(std::move(running)),
         request_(request),
         sampler_(sampler),
         writer_(file.descriptor(), request.output, describe_recording(host_, request, sampler.events())),
@@ -56,19 +59,23 @@ class Recording {
 
   [[nodiscard]] PerfWriter& writer() { return writer_; }
 
-  void describe_what_runs(const std::vector<int>& pids) {
-    if (host_.machine().simulated()) return;
+  void start() override {
+    sampler_.start();
+    if (!host_.machine().local_path("/proc")) return;  // Our kernel and its processes are not this machine's.
     const auto any_event = [&](auto test) { return std::any_of(events_.begin(), events_.end(), test); };
     if (any_event([](const ProfileEvent& event) { return event.attr.exclude_kernel == 0; })) write(describe_kernel());
     const bool data = any_event([](const ProfileEvent& event) { return event.attr.mmap_data != 0; });
-    for (const int pid : pids) {
+    for (const int pid : running_) {
       write(describe_process(pid, data));
       drain_rings();  // A busy machine has thousands, and they must all come before the first round ends.
     }
   }
 
   /// Nothing wakes us when a ring fills, which spares the program the kernel's interrupts. Instead the pause adapts.
-  void follow(Subject& subject) {
+  void follow(Subject& subject) override {
+    std::error_code ignored;
+    replaces_ = std::filesystem::is_regular_file(request_.output, ignored);
+    if (!replaces_) file_.commit();  // So that even kill -9 leaves a file under its name.
     Nanoseconds pause = 2 * shortest_pause;
     Nanoseconds next_drain = host_.machine().now() + pause;
     Nanoseconds next_poll = request_.observer != nullptr ? request_.observer->poll() : never;
@@ -80,15 +87,23 @@ class Recording {
       pause = std::clamp(fill > 0.125 ? pause / 4 : fill < 0.03 ? pause * 2 : pause, shortest_pause, longest_pause);
       next_drain = now + pause;
       if (writer_.error() != 0 && !std::exchange(stopped_, true)) sampler_.stop();
-      if (!request_.pids.empty() && std::none_of(request_.pids.begin(), request_.pids.end(), is_running)) break;
     }
-    sampler_.stop();
-    drain();
   }
 
-  /// Returns the result, but for what the file's end may change.
-  Result conclude() {
-    Result result;
+  std::vector<Reading> stop() override {
+    sampler_.stop();
+    drain();
+    conclude(result_);
+    if (request_.observer != nullptr) request_.observer->finish(writer_, result_);
+    writer_.finish();
+    return {};
+  }
+
+  [[nodiscard]] bool replaces_a_file() const { return replaces_; }
+  /// But for what the file's end may change.
+  [[nodiscard]] Result take_result() { return std::move(result_); }
+
+  void conclude(Result& result) {
     std::uint64_t counted_lost = 0;
     for (std::size_t index = 0; index < events_.size(); ++index) {
       const SamplingTotals totals = sampler_.totals(index);
@@ -102,7 +117,6 @@ class Recording {
     }
     std::erase_if(writer_.header().build_ids, [](const auto& entry) { return entry.second.empty(); });
     if (!result.notes.empty()) writer_.header().annotations["warning"] = join(result.notes, "; ");
-    return result;
   }
 
   void summarize(Result& result) {
@@ -197,6 +211,8 @@ class Recording {
   }
 
   Host& host_;
+  OutputFile& file_;
+  std::vector<int> running_;  ///< The processes that were there before the events.
   const RecordRequest& request_;
   KernelSampler& sampler_;
   PerfWriter writer_;
@@ -207,22 +223,16 @@ class Recording {
   std::vector<std::uint64_t> samples_of_;
   Losses losses_;
   bool stopped_ = false;
+  bool replaces_ = false;
+  Result result_;
 };
 
-Nanoseconds sample_clock_offset(Machine& machine) {
-  return machine.simulated() ? 0 : clock_time(CLOCK_MONOTONIC) - machine.now();
-}
-
 /// The tasks to open events for, and the processes that were running before them.
-std::pair<std::vector<int>, std::vector<int>> sampled_tasks(const RecordRequest& request, const Placement& placement,
-                                                            PerfTarget target) {
+std::pair<std::vector<int>, std::vector<int>> sampled_tasks(const SubjectSpec& subject, const Placement& placement,
+                                                            const PerfTarget& target) {
   if (!placement.is_process()) return {{-1}, running_processes()};
-  if (request.pids.empty()) return {{target.pid}, target.starts_at_exec ? std::vector<int>() : std::vector{target.pid}};
-  std::vector<int> threads;
-  for (const int pid : request.pids) {
-    for (const int thread : threads_of(pid)) threads.push_back(thread);
-  }
-  return {threads, request.pids};
+  if (!target.running_threads.empty()) return {target.running_threads, subject.pids};
+  return {{target.pid}, target.starts_at_exec ? std::vector<int>() : std::vector{target.pid}};
 }
 
 /// The profile of a run that went wrong is worth keeping, but so is the one before it.
@@ -234,52 +244,44 @@ void keep_older_profile(const std::string& path, Result& result) {
   result.notes.push_back(fmt::format("the run failed, so the earlier {} is kept as {}.old", path, old.string()));
 }
 
-Result run_recording(Attempt& attempt, const RecordRequest& request, const Selection& selection, OutputFile* file) {
-  Host& host = attempt.host();
-  const bool at_exec = request.pids.empty() && (!request.where.subject.command.empty() || host.machine().simulated());
-  RecordPlan plan = plan_recording(host, request, attempt.placement(), selection, at_exec);
-  attempt.session().expect_free(plan.locks);
-  const std::unique_ptr<Subject> subject = attempt.launch();
+Result run_recording(Engine& engine, const RecordRequest& request, const Selection& selection, OutputFile* file) {
+  Host& host = engine.host();
+  const SubjectSpec& spec = request.where.subject;
+  const std::unique_ptr<Subject> subject = engine.launch();
+  const PerfTarget target = subject->target();
+  const bool at_exec = target.starts_at_exec || (!spec.command.empty() && spec.pids.empty());
+  RecordPlan plan = plan_recording(host, request, engine.placement(), selection, at_exec);
+  engine.session().expect_free(plan.locks);
+  engine.sample_through_perf();
   const Track remedies{plan.remedies};
-  attempt.admit({&remedies, 1});
-  attempt.session().write_or_refuse(plan.remedies.set_up);
-  const auto [tasks, processes] = sampled_tasks(request, attempt.placement(), subject->target());
+  engine.admit({&remedies, 1});
+  engine.session().write_or_refuse(plan.remedies.set_up);
+  const auto [tasks, processes] = sampled_tasks(spec, engine.placement(), target);
   KernelSampler sampler(host.bus(), std::move(plan.events), tasks, request.buffer_bytes);
   for (const auto& notes : {selection.notes, plan.notes, sampler.notes()}) {
-    for (const std::string& text : notes) attempt.note(text);
+    for (const std::string& text : notes) engine.note(text);
   }
-  if (request.observer != nullptr) request.observer->start(attempt, sample_clock_offset(host.machine()));
+  if (request.observer != nullptr)
+    request.observer->start(engine, host.machine().time_of(CLOCK_MONOTONIC) - host.machine().now());
   if (file == nullptr) return {};
 
-  std::error_code ignored;
-  const bool replaces = std::filesystem::is_regular_file(request.output, ignored);
-  Recording recording(attempt, request, sampler, *file);
-  sampler.start();
-  recording.describe_what_runs(processes);
-  attempt.commit();
-  const Nanoseconds start = host.machine().now();
-  subject->release();
-  if (!replaces) file->commit();  // So that even kill -9 leaves a file under its name.
-  recording.follow(*subject);
-  const double seconds = in_seconds(host.machine().now() - start);
-
-  Result result = recording.conclude();
-  if (request.observer != nullptr) request.observer->finish(recording.writer(), result);
-  recording.writer().finish();
-  result.command_status = subject->finish().status;
-  result.facts.insert(result.facts.end(), {{"seconds", seconds}, {"exit_status", result.command_status}});
+  Recording recording(engine, request, sampler, *file, processes);
+  const Measurement run = engine.run({}, *subject, recording);
+  Result result = recording.take_result();
+  result.command_status = run.outcome.status;
+  result.facts.insert(result.facts.end(), {{"seconds", in_seconds(run.elapsed)}, {"exit_status", run.outcome.status}});
   if (const int error = recording.writer().error()) {
     result.notes.push_back(
         fmt::format("cannot write {}: {}. It holds the samples up to then", request.output, error_text(error)));
     result.command_status = static_cast<int>(Fault::refused);
   }
-  if (replaces && result.command_status != 0) keep_older_profile(request.output, result);
+  if (recording.replaces_a_file() && result.command_status != 0) keep_older_profile(request.output, result);
   file->commit();
   recording.summarize(result);
   return result;
 }
 
-void check_request(Host& host, const RecordRequest& request) {
+void check_request(const RecordRequest& request) {
   if (request.where.thread_filter) bad_input("--thread-filter is for stat and sweep");
   if (request.frequency && request.period) bad_input("give --frequency or --period, not both");
   if (request.frequency == 0U || request.period == 0U) bad_input("a frequency or period must be at least 1");
@@ -288,32 +290,26 @@ void check_request(Host& host, const RecordRequest& request) {
   if (buffer != 0 && (!std::has_single_bit(buffer) || buffer < RingBuffer::control_bytes || buffer > largest_buffer)) {
     bad_input("--buffer must be a power of two from 4K to 1G");
   }
-  if (request.where.access != Route::automatic && request.where.access != Route::perf) {
+  if (request.observer == nullptr && request.where.access != Route::automatic && request.where.access != Route::perf) {
     bad_input("samples come only through perf, since only the kernel can give PEBS a buffer. Leave out --access");
-  }
-  if (request.pids.empty()) return;
-  if (!request.where.cpus.empty() || !request.where.subject.workload.empty() || !request.where.isolate.empty()) {
-    bad_input("-p cannot go with -C, --workload or --isolate");
-  }
-  if (host.machine().simulated()) bad_input("a simulated machine has no process to attach to. Use --workload");
-  for (const int pid : request.pids) {
-    if (!is_running(pid)) bad_input("there is no running process {}", pid);
   }
 }
 
 }  // namespace
 
 Result record(Host& host, const RecordRequest& request) {
-  check_request(host, request);
-  MeasureOptions where = request.where;
-  where.access = Route::perf;
-  const bool only_attaches = !request.pids.empty() && !where.subject.is_process();
-  Placement placement = only_attaches ? Placement{} : place(host, where);
+  check_request(request);
+  const Placement placement = place(host, request.where);
   const Selection selection = select_sampled_events(host, request, placement);
   std::optional<OutputFile> file;
   if (!host.bus().dry_run()) file.emplace(request.output);
-  return measure(host, where, placement, selection,
-                 [&](Attempt& attempt) { return run_recording(attempt, request, selection, file ? &*file : nullptr); });
+  const Selection beside = request.observer != nullptr ? request.observer->counted() : Selection();
+  const std::vector<Route> routes = routes_for(host, request.where, placement, beside);
+  return on_first_route(host, request.where, placement, routes, [&](Engine& engine) {
+    Result result = run_recording(engine, request, selection, file ? &*file : nullptr);
+    engine.describe(result);
+    return result;
+  });
 }
 
 }  // namespace pmukit

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pmukit/pebs/perf_data/writer.hpp"
-#include "pmukit/tools/measure/engine/attempt.hpp"
+#include "pmukit/tools/measure/engine/engine.hpp"
 
 namespace pmukit {
 
@@ -15,8 +15,10 @@ class RecordObserver {
  public:
   virtual ~RecordObserver() = default;
 
+  /// What it counts itself, which decides the routes to try.
+  [[nodiscard]] virtual Selection counted() const { return {}; }
   /// The subject is held and the events are open. A sample's time is Machine::now() plus `clock_offset`.
-  virtual void start(Attempt& attempt, Nanoseconds clock_offset) = 0;
+  virtual void start(Engine& engine, Nanoseconds clock_offset) = 0;
   /// Called once the subject runs, and again at each time that it returns, by Machine::now().
   [[nodiscard]] virtual Nanoseconds poll() = 0;
   /// The samples of one CPU, as they are written. Sample::event indexes the writer's events.
@@ -35,7 +37,6 @@ struct RecordRequest {
   bool data = false;  ///< Whether all events sample data addresses, as far as they have any.
   /// At most one. Without, 4000 samples a second; but every page fault and other rare software event.
   std::optional<std::uint64_t> frequency, period;
-  std::vector<int> pids;         ///< Running processes to sample, instead of the subject.
   std::size_t buffer_bytes = 0;  ///< For each CPU; 0 leaves the choice to us.
   RecordObserver* observer = nullptr;
 };

@@ -67,7 +67,7 @@ class RecordPlanner {
  public:
   RecordPlanner(Host& host, const RecordRequest& request, const Placement& placement, bool at_exec)
       : host_(host), request_(request), per_task_(placement.is_process()), at_exec_(at_exec) {
-    cpus_ = !per_task_ ? placement.counted : request.pids.empty() ? placement.pinned : std::vector<CpuId>();
+    cpus_ = !per_task_ ? placement.counted : placement.pinned;
     online_ = listed_cpus(host.machine(), "online");
     const std::vector<CpuId>& isolated = placement.isolation.offline;
     std::erase_if(online_, [&](CpuId cpu) { return std::binary_search(isolated.begin(), isolated.end(), cpu); });
@@ -85,7 +85,7 @@ class RecordPlanner {
 
   RecordPlan plan(const Selection& selection) && {
     std::vector<const Core*> cores;
-    for (const Selection::Counted& one : selection.counted) {
+    for (const Selected& one : selection.events) {
       if (one.core == nullptr) {
         add_software(one.event);
       } else if (std::count(cores.begin(), cores.end(), one.core) == 0) {
@@ -155,7 +155,7 @@ class RecordPlanner {
     expect_pmu(host_, core);
     const std::uint32_t type = perf_pmu_type(host_, core.pmu.perf_name);
     std::vector<Event> events;
-    for (const Selection::Counted& one : selection.counted) {
+    for (const Selected& one : selection.events) {
       if (one.core == &core) events.push_back(one.event);
     }
     std::vector<CpuId> cpus;
@@ -276,7 +276,7 @@ Selection select_sampled_events(Host& host, const RecordRequest& request, const 
   const Selection typed = select_events(host, texts, placement);
   selection.notes = typed.notes;
   if (by_default && texts[0] != "cycles") selection.notes.emplace_back("there is no PMU here, so cpu-clock is sampled");
-  for (const Selection::Row& row : typed.rows) {
+  for (const Selected& row : typed.events) {
     if (is_box_event(row.event))
       bad_input("{} cannot be sampled with -e: its counter cannot tell which code caused an event", row.event.name);
     if (!row.event.terms.empty()) bad_input("{} is made of several events; sample those instead", row.event.name);

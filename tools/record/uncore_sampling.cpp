@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/box_tracks.hpp"
+#include "pmukit/tools/measure/engine/busy_time.hpp"
 #include "pmukit/tools/measure/engine/count.hpp"
 #include "pmukit/tools/measure/engine/meter.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -24,8 +25,6 @@ bool measures_time(std::string_view event) {
   const std::string name = lower(event.substr(0, event.find(':')));
   return name == "cpu-clock" || name == "task-clock" || name == "cycles" || name == "cpu-cycles";
 }
-
-Nanoseconds own_cpu_time(Machine& machine) { return machine.simulated() ? 0 : clock_time(CLOCK_THREAD_CPUTIME_ID); }
 
 /// Turns the counts of intervals into samples of new events, as soon as an interval's own samples have all come.
 class Attribution {
@@ -50,8 +49,9 @@ class Attribution {
     attr.read_format = events[0].attr.read_format;
     attr.use_clockid = events[0].attr.use_clockid;
     attr.clockid = events[0].attr.clockid;
-    for (const Selection::Row& row : selection.rows)
-      totals_.push_back({.event = writer.add_event(row.event.name, attr)});
+    for (const Selected& one : selection.events) {
+      if (one.shown) totals_.push_back({.event = writer.add_event(one.event.name, attr)});
+    }
   }
 
   void add_interval(std::uint64_t from, std::uint64_t to, std::vector<long double> counts) {
@@ -107,19 +107,23 @@ class Attribution {
 
 class UncoreObserver final : public RecordObserver {
  public:
-  UncoreObserver(Host& host, Selection selection, Route route)
-      : host_(host), machine_(host.machine()), selection_(std::move(selection)), route_(route) {}
+  UncoreObserver(Host& host, Selection selection)
+      : host_(host), machine_(host.machine()), selection_(std::move(selection)) {}
 
-  void start(Attempt& attempt, Nanoseconds clock_offset) override {
+  [[nodiscard]] Selection counted() const override { return selection_; }
+
+  void start(Engine& engine, Nanoseconds clock_offset) override {
     clock_offset_ = clock_offset;
-    choose_cpus(attempt.placement());
-    start_boxes(attempt);
+    meter_.reset();  // It may be left from a route that failed.
+    others_.clear();
+    choose_cpus(engine.placement());
+    start_boxes(engine);
     if (host_.bus().dry_run()) return meter_->stop();
     // The subject is held, so this is what the package does with nothing but our polling.
     const Nanoseconds began = read_boxes();
     const std::vector<long double> before = counts_;
     while (last_read_ - began < baseline_time) {
-      machine_.sleep_until(next_poll());
+      machine_.wait(-1, next_poll());
       read_boxes();
     }
     for (std::size_t row = 0; row < counts_.size(); ++row)
@@ -156,7 +160,6 @@ class UncoreObserver final : public RecordObserver {
     attribution_.write(writer, true);
     conclude(writer, result);
     meter_.reset();
-    pinned_.reset();
   }
 
  private:
@@ -172,36 +175,22 @@ class UncoreObserver final : public RecordObserver {
     const bool other_package_online = topology.packages().size() > 1;
     shares_core_ = topology.cpu(reader_).core == topology.cpu(measured).core &&
                    (has_boxes_in_msrs(host_, selection_) || !other_package_online);
-    if (others_.empty() || machine_.simulated()) return;
-    pinned_.emplace();
-    polls_in_package_ = set_affinity({&reader_, 1}) == 0;
+    // The engine gives this thread its CPUs back.
+    polls_in_package_ = !others_.empty() && machine_.bind_to({&reader_, 1}) == 0;
   }
 
-  void start_boxes(Attempt& attempt) {
-    std::vector<Event> events;
-    for (const Selection::Counted& one : selection_.counted) events.push_back(one.event);
-    const auto start_on = [&](Route route) {
-      meter_.reset();
-      PlannedTracks planned = box_tracks(host_, attempt.session(), attempt.placement(), route, events);
-      tracks_ = std::move(planned.tracks);
-      const auto passes = single_passes(tracks_);
-      if (!passes)
-        bad_input("the events of --uncore must all fit their boxes at once: {}", join(planned.reasons, "; "));
-      attempt.admit(tracks_);
-      meter_.emplace(attempt, *passes, PerfTarget{}).start();
-      for (const std::string& text : planned.notes) attempt.note(text);
-    };
-    if (route_ != Route::automatic) return start_on(route_);
-    try {
-      start_on(Route::msr);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::refused || dynamic_cast<const Busy*>(&error) != nullptr) throw;
-      attempt.note(fmt::format("the boxes are read through perf: {}", lines(error.what())[0]));
-      start_on(Route::perf);
-    }
+  void start_boxes(Engine& engine) {
+    tracks_ = engine.plan(selection_);
+    const auto passes = single_passes(tracks_);
+    if (!passes)
+      bad_input("the events of --uncore must all fit their boxes at once; 'pmukit events explain' shows what fits");
+    engine.admit(tracks_);
+    meter_.emplace(engine, *passes, PerfTarget{}).start();
   }
 
-  [[nodiscard]] std::vector<Reading> totals() const { return totals_of(row_readings(selection_, meter_->readings())); }
+  [[nodiscard]] std::vector<Reading> totals() const {
+    return totals_of(shown_readings(selection_, meter_->readings()));
+  }
 
   /// Returns the middle of the time that it took.
   Nanoseconds read_boxes() {
@@ -221,7 +210,8 @@ class UncoreObserver final : public RecordObserver {
   }
 
   [[nodiscard]] Nanoseconds others_busy() const {
-    return busy_time(machine_, others_).value_or(0) - (polls_in_package_ ? own_cpu_time(machine_) : 0);
+    return busy_time(machine_, others_).value_or(0) -
+           (polls_in_package_ ? machine_.time_of(CLOCK_THREAD_CPUTIME_ID) : 0);
   }
 
   void conclude(PerfWriter& writer, Result& result) {
@@ -239,18 +229,19 @@ class UncoreObserver final : public RecordObserver {
                  {"unattributed", Show::count},
                  {"baseline", Show::count},
                  {"status", Show::sparse}}};
-    for (const Reading& total : totals()) {
-      const Attribution::Totals& found = attribution_.totals()[total.event];
-      const std::string& name = selection_.rows[total.event].event.name;
+    const std::vector<Reading> sums = totals();
+    for (std::size_t row = 0; row < sums.size(); ++row) {
+      const Reading& total = sums[row];
+      const Attribution::Totals& found = attribution_.totals()[row];
+      const std::string& name = selection_.events[total.event].event.name;
       const std::string_view status = has_value(total.status) && crowded ? "invalid" : to_string(total.status);
       const bool sound = has_value(total.status) && !crowded;
       const auto shown = [&](long double count) { return sound ? Value(std::round(count)) : Value(); };
       table.rows.push_back({name, shown(found.attributed), shown(found.unattributed + found.owed),
-                            shown(baseline_[total.event] * elapsed), status});
+                            shown(baseline_[row] * elapsed), status});
       remarks.push_back(
           sound ? fmt::format("{} has {} more that fell to no sample, and an idle baseline of {} was taken off", name,
-                              std::llround(found.unattributed + found.owed),
-                              std::llround(baseline_[total.event] * elapsed))
+                              std::llround(found.unattributed + found.owed), std::llround(baseline_[row] * elapsed))
                 : fmt::format("{} is {}", name, status));
       if (!sound) writer.header().events[found.event].name = fmt::format("{} ({})", name, upper(status));
       result.invalid = result.invalid || is_invalid(total.status) || crowded;
@@ -273,12 +264,10 @@ class UncoreObserver final : public RecordObserver {
   Host& host_;
   Machine& machine_;
   Selection selection_;
-  Route route_;
   std::vector<CpuId> others_;  // Online in the package, beside the measured one.
   CpuId reader_ = 0;
   bool shares_core_ = false;
   bool polls_in_package_ = false;
-  std::optional<AffinityGuard> pinned_;
   std::vector<Track> tracks_;
   std::optional<Meter> meter_;
   Attribution attribution_;
@@ -291,21 +280,19 @@ class UncoreObserver final : public RecordObserver {
 
 Result record_with_uncore(Host& host, RecordRequest request, std::span<const std::string> uncore_events) {
   MeasureOptions& where = request.where;
-  const Route route = std::exchange(where.access, Route::perf);
-  if (route == Route::msr_safe) bad_input("--uncore reads the boxes with --access msr or perf");
   const Placement placement = place(host, where);
   if (placement.counted.size() != 1) {
     bad_input("--uncore ties a package's counts to the code on one CPU. Name it with -C, or use --isolate one-core");
   }
   const Selection selection = select_events(host, split_all_events(uncore_events), placement);
-  for (const Selection::Counted& one : selection.counted) {
+  for (const Selected& one : selection.events) {
     if (!is_box_event(one.event) || one.event.unit == energy_unit)
       bad_input("--uncore takes events of boxes, and {} is none", one.event.name);
   }
   where.housekeeping = has_boxes_in_msrs(host, selection) || host.topology().packages().size() == 1;
   const std::vector<std::string> sampled = split_all_events(request.events);
   if (std::none_of(sampled.begin(), sampled.end(), measures_time)) request.events.emplace_back("cpu-clock");
-  UncoreObserver observer(host, selection, route);
+  UncoreObserver observer(host, selection);
   request.observer = &observer;
   return record(host, request);
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "pmukit/msr/scope.hpp"
 #include "pmukit/tools/results/value.hpp"
 
 namespace pmukit {
@@ -36,6 +38,19 @@ struct Table {
   [[nodiscard]] std::size_t column(std::string_view name) const;
 };
 
+/// One number that a measurement is about: a count, a metric, or a point of a sweep.
+struct Figure {
+  std::string name;
+  Scope scope = Scope::total();
+  std::optional<long double> value;
+  std::string unit;
+  std::string status;
+  std::optional<std::uint64_t> threshold;
+  std::optional<double> share;
+  std::optional<double> low, high;  ///< The 95% interval of the share, or without one of the value.
+  bool is_metric = false;
+};
+
 /// What a command found, for any format and for Python.
 struct Result {
   Value::Map facts;                  ///< JSON's keys beside the tables, such as "machine".
@@ -45,6 +60,7 @@ struct Result {
   bool simulated = false;          ///< Every format then says so.
   bool invalid = false;            ///< Exit status 4.
   int command_status = 0;          ///< That of the measured command.
+  std::vector<Figure> figures;     ///< What the tables show, for code that goes on with it. It is not rendered.
 
   /// A table that must exist.
   [[nodiscard]] const Table& table(std::string_view key) const;

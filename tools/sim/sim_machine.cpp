@@ -230,40 +230,4 @@ bool SimMachine::unmodelled(const Register& counter) {
          std::any_of(devices_.begin(), devices_.end(), [&](const auto& device) { return device->unmodelled(counter); });
 }
 
-int SimMachine::spawn(const Program& program, std::span<const CpuId> cpus) {
-  const int pid = next_pid_++;
-  std::map<const CoreSpec*, std::shared_ptr<std::vector<LoopModel>>> models;
-  for (const CpuId id : cpus) {
-    const SimCpu& cpu = spec_.cpus.at(id);
-    auto& loops = models[cpu.spec];
-    if (!loops) {
-      loops = std::make_shared<std::vector<LoopModel>>();
-      for (const Loop& loop : program.loops) loops->push_back(model_loop(spec_, *cpu.spec, loop));
-    }
-    processes_[pid].threads.emplace_back(spec_, cpu, pid, loops, program.repeats, random_.next());
-  }
-  return pid;
-}
-
-void SimMachine::release(int pid) {
-  perf_.exec(pid);
-  processes_.at(pid).running = true;
-}
-
-bool SimMachine::wait(int pid, Nanoseconds deadline) {
-  for (;;) {
-    Nanoseconds left = 0;
-    for (const Thread& thread : processes_.at(pid).threads) left = std::max(left, thread.time_left());
-    if (left == 0 || now_ >= deadline) return left == 0;
-    sleep_until(std::min(now_ + left, deadline));
-  }
-}
-
-Nanoseconds SimMachine::reap(int pid) {
-  Nanoseconds used = 0;
-  for (const Thread& thread : processes_.at(pid).threads) used += thread.time_used();
-  processes_.erase(pid);
-  return used;
-}
-
 }  // namespace pmukit::sim

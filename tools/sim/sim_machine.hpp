@@ -10,11 +10,12 @@
 #include "pmukit/tools/sim/core_pmus.hpp"
 #include "pmukit/tools/sim/perf_events.hpp"
 #include "pmukit/tools/sim/threads.hpp"
+#include "pmukit/tools/workloads/subject.hpp"
 
 namespace pmukit::sim {
 
 /// A strict model of a machine's registers and of the kernel's files, in virtual time. It proves logic, not silicon.
-class SimMachine : public Machine {
+class SimMachine : public Machine, public Launcher {
  public:
   /// `text` as for load_spec().
   explicit SimMachine(std::string_view text, std::uint64_t seed = 1);
@@ -29,7 +30,11 @@ class SimMachine : public Machine {
   std::optional<std::string> local_path(const std::string& /*path*/) override { return std::nullopt; }
   std::vector<CpuId> runnable_cpus() override;
   Nanoseconds now() override { return now_; }
-  void sleep_until(Nanoseconds time) override;
+  Nanoseconds time_of(clockid_t clock) override { return clock == CLOCK_THREAD_CPUTIME_ID ? 0 : now_; }
+  bool wait(int descriptor, Nanoseconds time) override;
+  /// pmukit itself runs on none of the simulated CPUs.
+  std::vector<CpuId> bound_cpus() override { return runnable_cpus(); }
+  int bind_to(std::span<const CpuId> /*cpus*/) override { return 0; }
 
   int perf_open(const perf_event_attr& attr, int pid, CpuId cpu, int group) override;
   int perf_ioctl(int descriptor, unsigned long request, unsigned long argument) override;
@@ -41,13 +46,15 @@ class SimMachine : public Machine {
   bool unmodelled(const Register& counter) override;
   bool unmodelled(int perf_descriptor) override { return perf_.unmodelled(perf_descriptor); }
 
-  /// A process with one copy of the program on each CPU, held until release(). Returns its PID.
-  int spawn(const Program& program, std::span<const CpuId> cpus);
-  void release(int pid);
-  /// Lets time pass until the process ends, which it returns, or until `deadline`.
-  bool wait(int pid, Nanoseconds deadline);
-  /// Ends the process, and returns its CPU time.
-  Nanoseconds reap(int pid);
+  void expect_real_processes(std::string_view what) override;
+  std::unique_ptr<Subject> launch(const Workload& workload, std::span<const CpuId> cpus,
+                                  std::optional<Nanoseconds> duration) override;
+  std::unique_ptr<Subject> adopt(const Caller& caller, std::span<const CpuId> cpus) override;
+
+  /// Someone else's program, which runs from now on.
+  void run_in_background(Program program, std::span<const CpuId> cpus);
+  /// Lets virtual time pass.
+  virtual void sleep_until(Nanoseconds time);
 
   [[nodiscard]] const Spec& spec() const { return spec_; }
   /// Tests change these to put the kernel in lockdown, and the like. /dev/cpu/msr_allowlist limits msr-safe.
@@ -57,6 +64,7 @@ class SimMachine : public Machine {
   int access_directly(Access& access);
 
  private:
+  class Run;
   struct Process {
     std::vector<Thread> threads;
     bool running = false;
@@ -77,6 +85,7 @@ class SimMachine : public Machine {
   std::vector<std::unique_ptr<Device>> devices_;
   PerfEvents perf_;
   std::map<int, Process> processes_;
+  std::vector<std::unique_ptr<Subject>> background_;
   std::map<CpuId, double> busy_cycles_;
   Random random_;
   Nanoseconds now_ = 0;

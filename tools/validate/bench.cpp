@@ -34,14 +34,14 @@ std::vector<std::size_t> terms_in(const Plan& plan) {
 
 }  // namespace
 
-Bench::Bench(Attempt& attempt, const RunnerOptions& options, bool counts_cores)
-    : attempt_(attempt), options_(options), counts_cores_(counts_cores), random_(attempt.host().options().seed) {
+Bench::Bench(Engine& engine, const RunnerOptions& options, bool counts_cores)
+    : engine_(engine), options_(options), counts_cores_(counts_cores), random_(engine.host().options().seed) {
   if (counts_cores) {
     Selection any_event;
     any_event.add(core().catalogue.resolve("instructions").at(0), &core());
-    std::ignore = attempt.plan(any_event);
+    std::ignore = engine.plan(any_event);
   }
-  attempt.admit({});  // A failure to isolate must end the run, not one claim.
+  engine.admit({});  // A failure to isolate must end the run, not one claim.
 }
 
 std::uint32_t Bench::sound_counters() const {
@@ -56,9 +56,9 @@ KernelRunner& Bench::load(const Specimen& specimen) {
 }
 
 void Bench::turn_prefetchers_off() {
-  if (prefetchers_off_ || attempt_.placement().isolation.modes.no_prefetch) return;
+  if (prefetchers_off_ || engine_.placement().isolation.modes.no_prefetch) return;
   const Plan plan = plan_no_prefetch(host(), {&options_.cpu, 1});
-  Session& session = attempt_.session();
+  Session& session = engine_.session();
   session.admit(plan);
   session.write_or_refuse(plan.set_up);
   for (const auto& mismatch : session.verify({&plan.set_up[0].control.reg, 1})) refuse("{}", mismatch.message);
@@ -95,11 +95,11 @@ Event on_counter(Event event, int counter) {
 Trial::Trial(Bench& bench, KernelRunner& runner, std::vector<Event> events, TrialOptions options)
     : bench_(bench), runner_(runner), events_(std::move(events)), options_(std::move(options)), lost_(events_.size()) {
   plan_what_fits();
-  event_of_term_.resize(selection_.counted.size());
+  event_of_term_.resize(selection_.events.size());
   terms_of_event_.resize(events_.size());
-  for (const Selection::Row& row : selection_.rows) {
-    terms_of_event_[row.request] = row.counted;
-    for (const std::size_t term : row.counted) event_of_term_[term] = row.request;
+  for (const std::size_t term : selection_.counters()) {
+    event_of_term_[term] = selection_.events[term].request;
+    terms_of_event_[event_of_term_[term]].push_back(term);
   }
   for (const Track& track : tracks_) {
     terms_of_pass_.resize(std::max(terms_of_pass_.size(), track.size()));
@@ -119,14 +119,14 @@ void Trial::plan(const std::vector<std::size_t>& chosen) {
   for (const std::size_t i : chosen)
     selection_.add(events_[i], events_[i].unit == core_unit ? &bench_.core() : nullptr, i);
   // The kernel's memory is on its own socket, and the operating system's events are known by process.
-  Placement placement = bench_.attempt().placement();
+  Placement placement = bench_.engine().placement();
   placement.whole_machine = placement.is_process();
   if (events_[chosen[0]].unit == software_unit) placement.counted.clear();
-  tracks_ = bench_.attempt().plan(selection_, placement);
+  tracks_ = bench_.engine().plan(selection_, placement);
   for (Track& track : tracks_) {
     if (options_.alter) std::for_each(track.begin(), track.end(), options_.alter);
   }
-  bench_.attempt().admit(tracks_);
+  bench_.engine().admit(tracks_);
 }
 
 /// One event or group that cannot be counted must not take the others with it.
@@ -136,7 +136,7 @@ void Trial::plan_what_fits() {
   try {
     return plan(chosen);
   } catch (const Error&) {
-    if (!bench_.counts_cores_ && !bench_.attempt().committed()) throw;
+    if (!bench_.counts_cores_ && !bench_.engine().committed()) throw;
   }
   std::map<std::int64_t, std::vector<std::size_t>> groups;
   for (const std::size_t i : chosen)
@@ -164,7 +164,8 @@ bool Trial::is_wanted(std::size_t pass) const {
 
 void Trial::measure_idle(std::size_t pass) {
   const auto nothing = launch(bench_.host(), SubjectSpec{.duration = idle_time}, {});
-  const Counts counts = count_run(bench_.attempt(), tracks_, *nothing, {.only_pass = pass, .commits = false});
+  const Measurement counts =
+      count_run(bench_.engine(), selection_, tracks_, *nothing, {.only_pass = pass, .purpose = Purpose::trial});
   for (const Reading& total : totals_of(counts.readings)) {
     if (total.status != Status::ok) lose(total.event, why_no_count(total.status));
     idle_rates_[total.event] = static_cast<double>(total.value / std::max<Nanoseconds>(counts.elapsed, 1));
@@ -177,7 +178,9 @@ void Trial::run(std::size_t pass, std::size_t part, std::size_t length) {
   for (int tries = 0; tries < tries_between_smis && interruption().signal == 0; ++tries) {
     const auto subject = runner_.prepare(part, (length + 1) * runner_.step());
     const auto smis = of_hardware ? bench_.smi_count() : std::nullopt;
-    const Counts counts = count_run(bench_.attempt(), tracks_, *subject, {.only_pass = pass, .commits = of_hardware});
+    const Measurement counts =
+        count_run(bench_.engine(), selection_, tracks_, *subject,
+                  {.only_pass = pass, .purpose = of_hardware ? Purpose::measurement : Purpose::trial});
     if (interruption().signal != 0) break;
     ++bench_.runs_;
     if (smis && smis != bench_.smi_count()) {
@@ -232,7 +235,7 @@ Slope Trial::slope(std::size_t event) const {
       body.add(own, -1 / copies);
       own = {body.value, body.error, own.overhead};
     }
-    sum.add(own, selection_.counted[term].event.sign);
+    sum.add(own, selection_.events[term].event.sign);
   }
   return sum;
 }

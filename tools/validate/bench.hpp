@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pmukit/msr/support/random.hpp"
-#include "pmukit/tools/measure/engine/attempt.hpp"
+#include "pmukit/tools/measure/engine/engine.hpp"
 #include "pmukit/tools/validate/runner.hpp"
 #include "pmukit/tools/validate/verdict.hpp"
 
@@ -16,14 +16,14 @@ namespace pmukit {
 class Bench {
  public:
   /// With `counts_cores`, refuses at once if the route cannot count core events.
-  Bench(Attempt& attempt, const RunnerOptions& options, bool counts_cores);
+  Bench(Engine& engine, const RunnerOptions& options, bool counts_cores);
 
-  [[nodiscard]] Attempt& attempt() const { return attempt_; }
-  [[nodiscard]] Host& host() const { return attempt_.host(); }
+  [[nodiscard]] Engine& engine() const { return engine_; }
+  [[nodiscard]] Host& host() const { return engine_.host(); }
   [[nodiscard]] CpuId cpu() const { return options_.cpu; }
   [[nodiscard]] const Core& core() const { return host().core_of(cpu()); }
   /// Whether we, not the kernel, choose counters and write their registers.
-  [[nodiscard]] bool programs_registers() const { return attempt_.route() != Route::perf; }
+  [[nodiscard]] bool programs_registers() const { return engine_.route() != Route::perf; }
   /// The general counters that no erratum rules out for user mode.
   [[nodiscard]] std::uint32_t sound_counters() const;
 
@@ -39,7 +39,7 @@ class Bench {
 
   [[nodiscard]] std::optional<std::uint64_t> smi_count();
 
-  Attempt& attempt_;
+  Engine& engine_;
   RunnerOptions options_;
   bool counts_cores_;
   Random random_;

@@ -103,7 +103,7 @@ std::string label_of(const Check& check, std::span<const std::string> terms, std
 /// Why a condition that no kernel bears on does not hold; empty if all do.
 std::string standing_obstacle(const Bench& bench, const Check& check) {
   const Topology& topology = bench.host().topology();
-  const std::vector<CpuId>& offline = bench.attempt().placement().isolation.offline;
+  const std::vector<CpuId>& offline = bench.engine().placement().isolation.offline;
   const auto others_among = [&](std::vector<CpuId> cpus) {
     std::erase_if(
         cpus, [&](CpuId id) { return id == bench.cpu() || std::binary_search(offline.begin(), offline.end(), id); });
@@ -263,7 +263,7 @@ void try_batch(Bench& bench, Specimens& specimens, const Batch& batch) {
   } catch (const KernelFailure& failure) {
     give_up(batch, failure.what(), true);
   } catch (const Error& error) {
-    if (loaded && !bench.attempt().committed()) throw;
+    if (loaded && !bench.engine().committed()) throw;
     give_up(batch, error.what(), false);
   }
 }
@@ -285,7 +285,8 @@ Evidence Check::evidence() const {
 
 std::vector<Event> events_to_validate(Host& host, CpuId cpu, const std::string& text) {
   std::vector<Event> events;
-  for (Selection::Row& row : select_events(host, {&text, 1}, {.pinned = {cpu}}).rows) {
+  for (Selected& row : select_events(host, {&text, 1}, {.pinned = {cpu}}).events) {
+    if (!row.shown) continue;
     Event& event = events.emplace_back(std::move(row.event));
     event.group = 0;
     if (!host.options().catalogue.kernel_by_default || !event.user || is_box_event(event)) continue;
@@ -319,7 +320,7 @@ const Specimen& Specimens::named(const std::string& name) {
   const auto text = claims_.kernels.find(name);
   if (text == claims_.kernels.end()) return made_[name] = {name, parse_workload(name, host_.topology(), options_.cpu)};
   const auto assembled = std::make_shared<const AssembledKernel>(text->second, options_.user);
-  if (host_.simulator() != nullptr) refuse("a simulated machine runs only the built-in kernels");
+  host_.launcher().expect_real_processes("run your code: it has only the built-in kernels");
   return made_[name] = {name, assembled->workload(), assembled, text->second.unroll};
 }
 

@@ -193,7 +193,7 @@ Table encodings_of(std::span<const Check> checks) {
   for (const Check& check : checks) {
     for (const auto* side : {&check.events, &check.others}) {
       for (const Event& event : *side) {
-        if (selection.counted.size() < max_events / 2 && seen.insert(event.name).second) selection.add(event, nullptr);
+        if (selection.events.size() < max_events / 2 && seen.insert(event.name).second) selection.add(event, nullptr);
       }
     }
   }
@@ -254,7 +254,7 @@ void add_access_costs(Bench& bench, Result& result) {
     table.rows.push_back({name, Value(), cost, Value(), cost ? "" : "no such read can be made here",
                           fmt::format("How many nanoseconds does it take to read an MSR {}?", from), Value(), Value()});
   };
-  const bool simulated = bench.host().simulator() != nullptr;
+  const bool simulated = bench.host().machine().simulated();
   const CpuId cpu = bench.cpu();
   const AffinityGuard come_back;
   add("remote-read-cost", "of another, idle CPU",

@@ -122,7 +122,7 @@ KernelRunner::KernelRunner(Host& host, Specimen specimen, const RunnerOptions& o
     : host_(host), specimen_(std::move(specimen)), cpu_(options.cpu) {
   expect_room();
   if (host.bus().dry_run()) return;
-  if (host.simulator() == nullptr) process_ = std::make_unique<Process>(specimen_, options);
+  if (!host.machine().simulated()) process_ = std::make_unique<Process>(specimen_, options);
   if (specimen_.assembled) {
     calibrate();
   } else {
@@ -139,7 +139,7 @@ void KernelRunner::expect_room() const {
   const std::vector<CpuId> runnable = part.partner < 0 ? std::vector{part.partner} : host_.machine().runnable_cpus();
   if (std::count(runnable.begin(), runnable.end(), part.partner) == 0)
     refuse("{} needs CPU {} too, which is offline or outside this cpuset", specimen_.name, part.partner);
-  if (host_.simulator() != nullptr) {
+  if (host_.machine().simulated()) {
     std::ignore = host_.machine().with_cpuid(cpu_, [&](const Cpuid& id) { expect_instructions(*part.kernel, id); });
     return;
   }

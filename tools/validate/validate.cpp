@@ -134,10 +134,9 @@ class Validation {
   }
 
   Result on_bench(const Selection& kinds, const std::function<Result(Bench&)>& body) {
-    if (!kinds.has_core_events() && !kinds.has_box_events()) placement_.spare_cores(request_.where);
-    return measure(host_, request_.where, placement_, kinds, [&](Attempt& attempt) {
-      attempt.expect_many_passes();
-      Bench bench(attempt, options_, kinds.has_core_events());
+    return measure(host_, request_.where, placement_, kinds, [&](Engine& engine) {
+      engine.leave_events_to_caller();
+      Bench bench(engine, options_, kinds.has_core_events());
       Result result = body(bench);
       bench.describe(result);
       return result;
@@ -150,7 +149,7 @@ class Validation {
     for (const Check& check : checks) {
       if (!check.unmet.empty()) continue;
       const Event& event = check.events[0];
-      kinds.counted.push_back({event, event.unit == core_unit ? &host_.core_of(options_.cpu) : nullptr});
+      kinds.events.push_back({event, event.unit == core_unit ? &host_.core_of(options_.cpu) : nullptr});
     }
     return on_bench(kinds, [&](Bench& bench) {
       Result result = report_checks(run_checks(bench, specimens_, checks));
@@ -185,7 +184,7 @@ class Validation {
       if (!why_not.empty()) skipped.push_back(fmt::format("kernel {} is skipped: {}", kernel, why_not));
     }
     const std::vector<Event> documented = documented_events();
-    return on_bench({.counted = {{Event{}, &host_.core_of(options_.cpu)}}}, [&](Bench& bench) {
+    return on_bench({.events = {{Event{}, &host_.core_of(options_.cpu)}}}, [&](Bench& bench) {
       Result result = scan_codes(bench, specimens, codes, documented);
       result.notes.insert(result.notes.begin(), skipped.begin(), skipped.end());
       return result;

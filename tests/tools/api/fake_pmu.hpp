@@ -8,6 +8,7 @@
 #include <csignal>
 #include <functional>
 
+#include "pmukit/msr/linux_machine.hpp"
 #include "pmukit/tools/measure/engine/thread_counters.hpp"
 
 namespace pmukit::testing {
@@ -36,9 +37,9 @@ class FakePmu {
     munmap(page, 4096);
   }
 
-  [[nodiscard]] std::vector<Descriptor> events(std::size_t count) const {
-    std::vector<Descriptor> all;
-    while (all.size() < count) all.emplace_back(dup(file_.get()));
+  [[nodiscard]] std::vector<PerfDescriptor> events(std::size_t count) const {
+    std::vector<PerfDescriptor> all;
+    while (all.size() < count) all.emplace_back(*machine_, dup(file_.get()));
     return all;
   }
   /// A read(2) of an event moves the offset of the file behind it.
@@ -59,6 +60,7 @@ class FakePmu {
   }
 
   Descriptor file_;
+  std::unique_ptr<Machine> machine_ = open_linux_machine("");
   struct sigaction before_ {};
 };
 

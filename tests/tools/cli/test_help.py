@@ -54,7 +54,6 @@ def test_help_may_come_first(command):
 @pytest.mark.parametrize("typed, advice", [
     ("stat -a", "-C all"),
     ("stat -x,", "--format csv"),
-    ("stat -p 1", "--duration"),
     ("stat --model haswell-ep", "--machine sim:MODEL"),
     ("sweep --threshold=8", "Did you mean --thresholds?"),
     ("report -i perf.data", "FILE]... with no option"),

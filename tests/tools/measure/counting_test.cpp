@@ -35,8 +35,7 @@ BOOST_AUTO_TEST_CASE(differences_are_taken_at_the_counters_width) {
 BOOST_AUTO_TEST_CASE(no_wrap_is_missed_in_a_run_of_two_days) {
   Rig rig("haswell-ep,sockets=1,cores=1");
   Program spin{.loops = {{.iterations = UINT64_MAX}}};
-  const int pid = rig.spawn(spin, std::vector{1});
-  rig.release(pid);
+  rig.run_in_background(spin, std::vector{1});
   const Result result =
       rig.count("1", "cycles", [](auto& request) { request.where.subject = {.duration = 2 * 86400 * second}; });
   BOOST_TEST(total(result) == 2 * 86400 * 2.5e9, boost::test_tools::tolerance(1e-6));
@@ -80,7 +79,7 @@ BOOST_AUTO_TEST_CASE(siblings_do_not_corrupt_each_other) {
 BOOST_AUTO_TEST_CASE(a_siblings_corrupting_counter_is_avoided) {
   Rig rig("haswell-ep");
   rig.poke(25, 0x186, 0x4381d0);
-  rig.release(rig.spawn({.loops = {{.code = {{Signal::loads, 1}}, .iterations = UINT64_MAX}}}, std::vector{25}));
+  rig.run_in_background({.loops = {{.code = {{Signal::loads, 1}}, .iterations = UINT64_MAX}}}, std::vector{25});
   const Result result = rig.count("1", "r00c5:u,r02c4:u,r08c4:u");
   for (const std::size_t row : {0, 1, 2}) BOOST_TEST(total(result, row) == 0);
 }

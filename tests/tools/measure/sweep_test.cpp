@@ -57,7 +57,7 @@ Result sliced_sweep(std::uint64_t seed, Nanoseconds phase, Nanoseconds duration)
   sim::SimMachine machine("haswell-ep,sockets=1,cores=1", seed);
   Host host(machine, &machine, {.seed = seed});
   SweepRequest request{.where = {.cpus = "1"}, .thresholds = "8,20,100", .slice = slice_length};
-  request.where.subject.custom = [&](Host&, std::span<const CpuId> cpus) {
+  request.where.subject.custom = [&](Host&, std::span<const CpuId> cpus, auto) {
     return launch(host, phased_workload(phase), cpus, duration);
   };
   Result result = sweep(host, request);

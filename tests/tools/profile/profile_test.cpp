@@ -111,7 +111,7 @@ struct Doubler : RecordObserver {
   int polls = 0;
   std::vector<Sample> seen;
 
-  void start(Attempt& attempt, Nanoseconds /*clock_offset*/) override { machine = &attempt.host().machine(); }
+  void start(Engine& engine, Nanoseconds /*clock_offset*/) override { machine = &engine.host().machine(); }
   Nanoseconds poll() override { return ++polls, machine->now() + millisecond; }
   void take(std::span<const Sample> samples, PerfWriter& /*writer*/) override {
     seen.insert(seen.end(), samples.begin(), samples.end());

@@ -18,7 +18,7 @@ Result record_two_functions(Rig& rig, const std::string& path, const std::string
   const Workload workload{{{&kernel_named("stream"), 1 << 28, lines_of_a_lap * 9 / 10},
                            {&kernel_named("chase"), 1 << 28, lines_of_a_lap / 10}},
                           laps};
-  request.where.subject.custom = [&](Host&, std::span<const CpuId> cpus) { return launch(host, workload, cpus); };
+  request.where.subject.custom = [&](Host&, std::span<const CpuId> cpus, auto) { return launch(host, workload, cpus); };
   return record_with_uncore(host, request, {&event, 1});
 }
 
@@ -51,7 +51,7 @@ BOOST_AUTO_TEST_CASE(traffic_goes_to_the_function_that_caused_it) {
 }
 
 void start_neighbour(Rig& rig, CpuId cpu) {
-  rig.release(rig.spawn(to_program({{{&kernel_named("stream"), 1 << 28, 1 << 20}}, Workload::endless}), {&cpu, 1}));
+  rig.run_in_background(to_program({{{&kernel_named("stream"), 1 << 28, 1 << 20}}, Workload::endless}), {&cpu, 1});
 }
 
 BOOST_AUTO_TEST_CASE(a_noisy_neighbour_makes_it_invalid_but_only_in_the_same_package) {

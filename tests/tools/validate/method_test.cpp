@@ -12,6 +12,8 @@
 namespace pmukit {
 namespace {
 
+sim::SimMachine& simulator_of(Host& host) { return dynamic_cast<sim::SimMachine&>(host.machine()); }
+
 std::string verdicts_on(std::initializer_list<Evidence> kernels) {
   std::string text;
   for (const Verdict verdict : judge(kernels)) text += fmt::format("{} ", to_string(verdict));
@@ -86,7 +88,7 @@ BOOST_AUTO_TEST_CASE(a_sound_machine_raises_no_false_alarm_over_100_seeds) {
     // All are checked but page faults, which are not simulated, and AVX-512 where there is none.
     BOOST_TEST(matches >= std::ssize(table.rows) - 5);
     BOOST_TEST(!result.invalid);
-    BOOST_TEST(host.simulator()->hazards().empty());
+    BOOST_TEST(simulator_of(host).hazards().empty());
     anchors.insert(table.rows[0][table.column("measured")].number().value_or(0));
   }
   BOOST_TEST(anchors.size() > 10U);  // The seeds did differ.
@@ -95,10 +97,10 @@ BOOST_AUTO_TEST_CASE(a_sound_machine_raises_no_false_alarm_over_100_seeds) {
 BOOST_AUTO_TEST_CASE(the_machine_is_left_as_found) {
   Host host({.machine = "sim:haswell-ep"});
   Access prefetchers{msr(1, 0x1a4), true, 0x2};
-  BOOST_TEST_REQUIRE(host.simulator()->access_directly(prefetchers) == 0);
-  const auto before = state_of(*host.simulator());
+  BOOST_TEST_REQUIRE(simulator_of(host).access_directly(prefetchers) == 0);
+  const auto before = state_of(simulator_of(host));
   BOOST_TEST(!validate(host, {.where = {.cpus = "1", .isolate = "single-thread"}}).invalid);
-  BOOST_TEST((state_of(*host.simulator()) == before));
+  BOOST_TEST((state_of(simulator_of(host)) == before));
 }
 
 // The simulator lends its registers, and the kernel runs natively on the CPU of that number.

@@ -27,7 +27,7 @@ std::vector<CpuId> cpus_to_keep_off(const Topology& topology, const Placement& p
 
 bool has_boxes_in_msrs(Host& host, const Selection& selection) {
   const Uncore uncore = describe_uncore(host.model());
-  return std::any_of(selection.counted.begin(), selection.counted.end(), [&](const Selection::Counted& one) {
+  return selection.counts_any([&](const Selected& one) {
     const BoxType* type = uncore.find(one.event.unit);
     return type != nullptr && type->space == Space::msr;
   });
@@ -35,9 +35,9 @@ bool has_boxes_in_msrs(Host& host, const Selection& selection) {
 
 PlannedTracks box_tracks(Host& host, Session& session, const Placement& placement, Route route,
                          std::span<const Event> events) {
-  std::set<int> packages;
+  std::set<int> packages(placement.sockets.begin(), placement.sockets.end());
   for (const CpuId cpu : placement.counted) {
-    if (!placement.whole_machine) packages.insert(host.topology().cpu(cpu).package);
+    if (!placement.whole_machine && placement.sockets.empty()) packages.insert(host.topology().cpu(cpu).package);
   }
   return plan_uncore(host.bus(), host.topology(),
                      {.events = events,

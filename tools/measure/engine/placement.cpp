@@ -52,8 +52,7 @@ Placement place(Host& host, const MeasureOptions& options) {
     placement.whole_machine = false;
     if (subject.is_process()) placement.pinned = placement.counted;
   } else if (!subject.workload.empty()) {
-    placement.pinned = {cpu_for_workload(host)};
-    if (options.access != Route::perf) placement.counted = placement.pinned;
+    placement.counted = placement.pinned = {cpu_for_workload(host)};
   } else if (!subject.is_process()) {
     placement.counted = parse_cpu_list("all", host.topology());
   }

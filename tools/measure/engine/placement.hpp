@@ -14,6 +14,9 @@ enum class Route { automatic, msr, msr_safe, perf };
 
 [[nodiscard]] Route parse_route(std::string_view text);
 [[nodiscard]] std::string_view to_string(Route route);
+[[nodiscard]] constexpr MsrDriver driver_of(Route route) {
+  return route == Route::msr_safe ? MsrDriver::msr_safe : MsrDriver::msr;
+}
 
 /// What every measuring command is told, beside its events.
 struct MeasureOptions {
@@ -34,14 +37,10 @@ struct Placement {
   bool whole_machine = true;   ///< Whether boxes of all sockets count, or only those of `counted`.
 
   Isolation isolation;
+  std::vector<int> sockets;  ///< If there are any, those whose boxes count, whatever is said above.
+  bool one_thread = false;   ///< Of the process, only the calling thread is counted.
 
   [[nodiscard]] bool is_process() const { return counted.empty(); }
-
-  /// For a measurement with nothing to count on a core. A subject that was pinned without -C then needs no right to
-  /// watch its CPU, and is counted as a process.
-  void spare_cores(const MeasureOptions& options) {
-    if (options.cpus.empty() && !pinned.empty()) counted.clear();
-  }
 };
 
 /// With -C, those CPUs. Without, a command as a process, a workload on a CPU of its own, and a duration on all.

@@ -15,14 +15,14 @@ constexpr std::array<std::uint64_t, 2> check_thresholds{min_latency_threshold, 1
 constexpr long double hardly_any = 0.05;
 
 /// One of the measured CPUs if we can run there, else another of their type.
-CpuId cpu_for_check(Attempt& attempt, const Core& core) {
-  const std::vector<CpuId> runnable = attempt.host().machine().runnable_cpus();
+CpuId cpu_for_check(Engine& engine, const Core& core) {
+  const std::vector<CpuId> runnable = engine.host().machine().runnable_cpus();
   const auto among = [](const std::vector<CpuId>& cpus, CpuId cpu) {
     return std::binary_search(cpus.begin(), cpus.end(), cpu);
   };
-  for (const auto* candidates : {&attempt.placement().counted, &attempt.placement().pinned, &core.cpus}) {
+  for (const auto* candidates : {&engine.placement().counted, &engine.placement().pinned, &core.cpus}) {
     for (const CpuId cpu : *candidates) {
-      if (among(core.cpus, cpu) && (among(runnable, cpu) || attempt.host().bus().dry_run())) return cpu;
+      if (among(core.cpus, cpu) && (among(runnable, cpu) || engine.host().bus().dry_run())) return cpu;
     }
   }
   refuse("the self-check of load latency must run on one of the CPUs, and all are outside this cpuset");
@@ -30,10 +30,10 @@ CpuId cpu_for_check(Attempt& attempt, const Core& core) {
 
 }  // namespace
 
-SelfCheck check_load_latency(Attempt& attempt, const Core& core) {
-  Host& host = attempt.host();
-  Placement placement{.pinned = {cpu_for_check(attempt, core)}};
-  if (!attempt.placement().is_process()) placement.counted = placement.pinned;
+SelfCheck check_load_latency(Engine& engine, const Core& core) {
+  Host& host = engine.host();
+  Placement placement{.pinned = {cpu_for_check(engine, core)}};
+  if (!engine.placement().is_process()) placement.counted = placement.pinned;
   std::array<Reading, check_thresholds.size()> found;
   for (std::size_t i = 0; i < found.size(); ++i) {
     host.bus().comment(fmt::format("self-check: loads that hit L1, at threshold {}", check_thresholds[i]));
@@ -41,11 +41,11 @@ SelfCheck check_load_latency(Attempt& attempt, const Core& core) {
     event.kernel = false;
     Selection selection;
     selection.add(event, &core);
-    const std::vector<Track> tracks = attempt.plan(selection, placement);
-    attempt.admit(tracks);
+    const std::vector<Track> tracks = engine.plan(selection, placement);
+    engine.admit(tracks);
     const auto subject =
         launch(host, parse_workload("chase:4K", host.topology(), placement.pinned[0]), placement.pinned);
-    found[i] = count_run(attempt, tracks, *subject, {.commits = false}).readings.at(0);
+    found[i] = count_run(engine, selection, tracks, *subject, {.purpose = Purpose::trial}).readings.at(0);
     if (interruption().signal != 0) return {Status::not_counted, "the self-check was interrupted"};
     if (!has_value(found[i].status))
       return {found[i].status,

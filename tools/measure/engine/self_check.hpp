@@ -2,9 +2,12 @@
 
 #include <string>
 
-#include "pmukit/tools/measure/engine/attempt.hpp"
+#include "pmukit/msr/reading.hpp"
 
 namespace pmukit {
+
+class Engine;
+struct Core;
 
 struct SelfCheck {
   Status status = Status::ok;
@@ -13,6 +16,6 @@ struct SelfCheck {
 
 /// Runs loads that hit L1 on this type of core: they must count at threshold 3, and hardly at all at 1024. Intel does
 /// not document counting load latency without a PEBS buffer, so no result is trusted without this.
-[[nodiscard]] SelfCheck check_load_latency(Attempt& attempt, const Core& core);
+[[nodiscard]] SelfCheck check_load_latency(Engine& engine, const Core& core);
 
 }  // namespace pmukit

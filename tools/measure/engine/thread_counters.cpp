@@ -1,8 +1,6 @@
 #include "pmukit/tools/measure/engine/thread_counters.hpp"
 
 #include <linux/perf_event.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/perf_attr.hpp"
@@ -37,12 +35,10 @@ constexpr std::uint64_t cap_user_rdpmc = 1 << 2;
 
 }  // namespace
 
-ThreadCounters::ThreadCounters(std::vector<Descriptor> events)
-    : events_(std::move(events)), size_(events_.size()), process_(getpid()) {
+ThreadCounters::ThreadCounters(std::vector<PerfDescriptor> events) : events_(std::move(events)), size_(events_.size()) {
   if (size() > max_thread_counters) bad_input("a thread can count at most {} events", max_thread_counters);
   for (std::size_t i = 0; i < size(); ++i) {
-    void* page = mmap(nullptr, control_page_bytes, PROT_READ, MAP_SHARED, events_[i].get(), 0);
-    if (page != MAP_FAILED) pages_[i] = static_cast<perf_event_mmap_page*>(page);
+    pages_[i] = static_cast<perf_event_mmap_page*>(events_[i].machine().perf_map(events_[i].get(), control_page_bytes));
   }
   // The page faults of a first read must not fall into a measurement.
   ThreadCounts first{};
@@ -50,19 +46,13 @@ ThreadCounters::ThreadCounters(std::vector<Descriptor> events)
   read_after(first);
 }
 
-ThreadCounters::~ThreadCounters() {
-  if (getpid() != process_) return;  // The child of a fork does not inherit the pages.
-  for (perf_event_mmap_page* page : pages_) {
-    if (page != nullptr) munmap(page, control_page_bytes);
-  }
-}
-
 // Kept apart, so that the loops below call nothing and need no stack frame.
 [[gnu::noinline]] void ThreadCounters::read_rest(ThreadCounts& counts, std::size_t index, int step) {
   for (; index < size(); index += step) {
     std::uint64_t& count = counts[index];
-    if (!read_mapped_counter(pages_[index], count) && read(events_[index].get(), &count, sizeof count) != sizeof count)
-      lost_ |= 1U << index;
+    if (read_mapped_counter(pages_[index], count)) continue;
+    const PerfDescriptor& event = events_[index];
+    if (event.machine().perf_read(event.get(), {&count, 1}) != sizeof count) lost_ |= 1U << index;
   }
 }
 
@@ -91,8 +81,8 @@ std::optional<ThreadPlan> ThreadPlan::of(std::span<const Track> tracks) {
   return events <= max_thread_counters ? std::optional(plan) : std::nullopt;
 }
 
-std::vector<Descriptor> ThreadPlan::open(Machine& machine, int thread) const {
-  std::vector<Descriptor> opened;
+std::vector<PerfDescriptor> ThreadPlan::open(Machine& machine, int thread) const {
+  std::vector<PerfDescriptor> opened;
   for (const PerfGroup& group : groups_) {
     int leader = -1;
     for (const PerfEvent& event : group.events) {
@@ -101,7 +91,7 @@ std::vector<Descriptor> ThreadPlan::open(Machine& machine, int thread) const {
       const int descriptor = machine.perf_open(attr, thread, -1, leader);
       if (descriptor < 0)
         refuse("cannot count {} through perf: {}", event.name, perf_cause(machine, attr, -descriptor, -1));
-      opened.emplace_back(descriptor);
+      opened.emplace_back(machine, descriptor);
       if (leader < 0) leader = descriptor;
     }
     if (const int error = machine.perf_ioctl(leader, PERF_EVENT_IOC_ENABLE, 0))
@@ -110,7 +100,8 @@ std::vector<Descriptor> ThreadPlan::open(Machine& machine, int thread) const {
   return opened;
 }
 
-std::vector<Reading> ThreadPlan::readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope) const {
+std::vector<Reading> ThreadPlan::readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope,
+                                          std::uint32_t unmodelled) const {
   std::vector<Reading> all;
   std::size_t index = 0;
   for (const PerfGroup& group : groups_) {
@@ -118,8 +109,9 @@ std::vector<Reading> ThreadPlan::readings(const ThreadCounts& counts, std::uint3
     const std::uint64_t members = ((std::uint64_t{1} << group.events.size()) - 1) << index;
     const Status status = (lost & members) != 0 ? Status::not_counted : Status::ok;
     for (const PerfEvent& event : group.events) {
+      const Status own = (unmodelled >> index & 1) != 0 ? Status::unmodelled : status;
       const long double count = counts[index++];
-      if (event.event != no_event) all.push_back({event.event, scope, count * event.scale, status});
+      if (event.event != no_event) all.push_back({event.event, scope, count * event.scale, own});
     }
   }
   return all;

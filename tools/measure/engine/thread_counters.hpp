@@ -21,14 +21,15 @@ using ThreadCounts = std::array<std::uint64_t, max_thread_counters>;
 /// call only for an event that rdpmc cannot read.
 class ThreadCounters {
  public:
-  explicit ThreadCounters(std::vector<Descriptor> events);
+  explicit ThreadCounters(std::vector<PerfDescriptor> events);
   ThreadCounters(const ThreadCounters&) = delete;
-  ~ThreadCounters();
 
   /// The last event is read last before the work and first after it, and so counts the least of the others' reads.
   void read_before(ThreadCounts& counts);
   void read_after(ThreadCounts& counts);
 
+  /// Whether a simulated machine has no model for this one.
+  [[nodiscard]] bool unmodelled(std::size_t i) const { return events_[i].machine().unmodelled(events_[i].get()); }
   [[nodiscard]] std::size_t size() const { return size_; }
   /// A bit for each event that has ever lost its counter.
   [[nodiscard]] std::uint32_t lost() const { return lost_; }
@@ -37,11 +38,10 @@ class ThreadCounters {
   /// From `index` on in the direction `step`, with system calls where they are needed.
   void read_rest(ThreadCounts& counts, std::size_t index, int step);
 
-  std::vector<Descriptor> events_;
+  std::vector<PerfDescriptor> events_;
   std::size_t size_;
   std::array<perf_event_mmap_page*, max_thread_counters> pages_{};
   std::uint32_t lost_ = 0;
-  int process_;
 };
 
 /// The perf groups that count a thread's events all at once.
@@ -51,9 +51,10 @@ class ThreadPlan {
   [[nodiscard]] static std::optional<ThreadPlan> of(std::span<const Track> tracks);
 
   /// Opens and starts the events, or refuses. They are pinned: one that loses its counter fails, and is never scaled.
-  [[nodiscard]] std::vector<Descriptor> open(Machine& machine, int thread) const;
+  [[nodiscard]] std::vector<PerfDescriptor> open(Machine& machine, int thread) const;
   /// Differences of counts as readings.
-  [[nodiscard]] std::vector<Reading> readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope) const;
+  [[nodiscard]] std::vector<Reading> readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope,
+                                              std::uint32_t unmodelled = 0) const;
 
  private:
   std::vector<PerfGroup> groups_;

@@ -15,19 +15,47 @@ constexpr std::size_t candidates = 4;
 constexpr int confirmations = 3;
 constexpr double clear_lead = 4;
 
+/// Gives each pass of one track a short turn, once the subject is under way.
+class PassScan final : public Instrument {
+ public:
+  PassScan(Engine& engine, const std::vector<const Plan*>& passes, Nanoseconds dwell)
+      : machine_(engine.host().machine()), meter_(engine, {passes}, {}), dwell_(dwell) {}
+
+  void follow(Subject& subject) override {
+    constexpr Nanoseconds warm_up = 2 * millisecond;
+    std::ignore = subject.wait_until(machine_.now() + warm_up);
+    meter_.start();
+    for (std::size_t pass = 1; !meter_.wait_until(subject, machine_.now() + dwell_) && pass < meter_.passes(0); ++pass)
+      meter_.turn(0, pass);
+  }
+
+  std::vector<Reading> stop() override {
+    meter_.stop();
+    std::vector<Reading> readings;
+    for (std::size_t pass = 0; pass < meter_.passes(0); ++pass) readings.push_back(meter_.readings(0, pass).at(0));
+    return readings;
+  }
+
+ private:
+  Machine& machine_;
+  Meter meter_;
+  Nanoseconds dwell_;
+};
+
+enum class Cpus { idle, loaded };
+
 class Calibration {
  public:
-  Calibration(Attempt& attempt, const ThreadFilter& filter, CpuId cpu)
-      : attempt_(attempt), host_(attempt.host()), cpu_(cpu) {
+  Calibration(Engine& engine, const ThreadFilter& filter, CpuId cpu)
+      : engine_(engine), host_(engine.host()), cpu_(cpu) {
     // Addresses are hashed over all slices, so one box sees every core. Each ID needs a pass of its own.
     Event probe = host_.core_of(cpu).catalogue.resolve(filter.probe).at(0);
     probe.box = 0;
-    Selection selection;
-    for (int id = 0; id < filter.ids; ++id) selection.add(filter.applied(probe, id), nullptr);
-    tracks_ = attempt.plan(
-        selection,
-        {.pinned = {cpu}, .counted = {cpu}, .whole_machine = false, .isolation = attempt.placement().isolation});
-    attempt.admit(tracks_);
+    for (int id = 0; id < filter.ids; ++id) selection_.add(filter.applied(probe, id), nullptr);
+    tracks_ = engine.plan(
+        selection_,
+        {.pinned = {cpu}, .counted = {cpu}, .whole_machine = false, .isolation = engine.placement().isolation});
+    engine.admit(tracks_);
     for (const Plan& plan : tracks_.at(0)) passes_.push_back(&plan);
   }
 
@@ -37,7 +65,7 @@ class Calibration {
       host_.bus().comment(
           fmt::format("calibration tries {} IDs like this; 0 stands for the one that it finds", passes_.size()));
       passes_.resize(1);
-      std::ignore = rates(true, 0);
+      std::ignore = rates(Cpus::loaded, 0);
       return 0;
     }
     std::vector<Rate> rises = least_rises(1, scan_dwell);
@@ -66,8 +94,8 @@ class Calibration {
   std::vector<Rate> least_rises(int trials, Nanoseconds dwell) {
     std::vector<Rate> least;
     for (int trial = 0; trial < trials; ++trial) {
-      std::vector<Rate> rises = rates(true, dwell);
-      const std::vector<Rate> idle = rates(false, dwell);
+      std::vector<Rate> rises = rates(Cpus::loaded, dwell);
+      const std::vector<Rate> idle = rates(Cpus::idle, dwell);
       for (std::size_t i = 0; i < rises.size(); ++i) {
         rises[i].per_second -= idle[i].per_second;
         if (trial > 0) rises[i].per_second = std::min(rises[i].per_second, least[i].per_second);
@@ -79,24 +107,18 @@ class Calibration {
     return least;
   }
 
-  std::vector<Rate> rates(bool loaded, Nanoseconds dwell) {
+  std::vector<Rate> rates(Cpus cpus, Nanoseconds dwell) {
     const std::uint64_t beyond_l2 = 4 * std::max<std::uint64_t>(host_.topology().cache_bytes(cpu_, 2), 1 << 20);
     const Workload loads = parse_workload(fmt::format("chase:{}", beyond_l2), host_.topology(), cpu_);
     constexpr Nanoseconds ample = 3600 * second;
-    const auto subject =
-        loaded ? launch(host_, loads, {&cpu_, 1}, ample) : launch(host_, SubjectSpec{.duration = ample}, {});
-    Meter meter(attempt_, {passes_}, {});
-    subject->release();
-    std::ignore = subject->wait_until(host_.machine().now() + 2 * millisecond);
-    meter.start();
-    for (std::size_t pass = 1; !meter.wait_until(*subject, host_.machine().now() + dwell) && pass < passes_.size();
-         ++pass)
-      meter.turn(0, pass);
-    meter.stop();
+    const auto subject = cpus == Cpus::loaded ? launch(host_, loads, {&cpu_, 1}, ample)
+                                              : launch(host_, SubjectSpec{.duration = ample}, {});
+    PassScan scan(engine_, passes_, dwell);
+    const std::vector<Reading> readings = engine_.run(selection_, *subject, scan, Purpose::trial).readings;
     if (interruption().signal != 0) refuse("the calibration of the thread filter was interrupted");
     std::vector<Rate> found;
     for (std::size_t pass = 0; pass < passes_.size(); ++pass) {
-      const Reading reading = meter.readings(0, pass).at(0);
+      const Reading& reading = readings[pass];
       if (!has_value(reading.status))
         refuse("cannot calibrate the thread filter: {} is {}", to_string(reading.scope), to_string(reading.status));
       found.push_back({passes_[pass], reading.event,
@@ -105,38 +127,37 @@ class Calibration {
     return found;
   }
 
-  Attempt& attempt_;
+  Engine& engine_;
   Host& host_;
   CpuId cpu_;
+  Selection selection_;
   std::vector<Track> tracks_;
   std::vector<const Plan*> passes_;
 };
 
 }  // namespace
 
-void filter_by_thread(Attempt& attempt, Selection& selection, std::optional<int>& id) {
-  Host& host = attempt.host();
-  const std::vector<CpuId>& cpus = attempt.placement().counted;
-  if (cpus.size() != 1 || attempt.placement().whole_machine)
+void filter_by_thread(Engine& engine, Selection& selection, std::optional<int>& id) {
+  Host& host = engine.host();
+  const std::vector<CpuId>& cpus = engine.placement().counted;
+  if (cpus.size() != 1 || engine.placement().whole_machine)
     bad_input("--thread-filter counts for one CPU. Name it with -C");
   const auto filter = thread_filter(host.model());
   if (!filter) refuse("the boxes of {} have no thread filter", host.title());
   if (!selection.has_box_events()) bad_input("--thread-filter needs an event of the {} boxes", filter->unit);
-  for (const Selection::Counted& one : selection.counted) {
+  for (const Selected& one : selection.events) {
     if (is_box_event(one.event) && one.event.unit != filter->unit) {
       bad_input("only {} boxes have a thread filter, so {} would count all CPUs. Count it in another run", filter->unit,
                 one.event.name);
     }
   }
   check_subject(host, {.workload = "chase"}, cpus);
-  if (!id) id = static_cast<int>(Calibration(attempt, *filter, cpus[0]).find());
-  attempt.note(fmt::format("the {} boxes count for CPU {} only, which is ID {} of their thread filter", filter->unit,
-                           cpus[0], *id));
-  const auto apply = [&](Event& event) {
-    if (event.unit == filter->unit) event = filter->applied(event, *id);
-  };
-  for (Selection::Counted& one : selection.counted) apply(one.event);
-  for (Selection::Row& row : selection.rows) apply(row.event);
+  if (!id) id = static_cast<int>(Calibration(engine, *filter, cpus[0]).find());
+  engine.note(fmt::format("the {} boxes count for CPU {} only, which is ID {} of their thread filter", filter->unit,
+                          cpus[0], *id));
+  for (Selected& one : selection.events) {
+    if (one.event.unit == filter->unit) one.event = filter->applied(one.event, *id);
+  }
 }
 
 }  // namespace pmukit

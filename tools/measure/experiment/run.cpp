@@ -37,34 +37,29 @@ std::string utc_now() {
   return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(now.tv_sec), now.tv_nsec / millisecond);
 }
 
+/// A run's totals and metrics, or with `per_scope` its readings and all its metrics.
+std::vector<Figure> kept_figures(const Result& result, bool per_scope) {
+  std::vector<Figure> kept;
+  for (const Figure& figure : result.figures) {
+    const bool is_sum = figure.scope.is_total();
+    if (per_scope ? !is_sum || figure.is_metric || figure.threshold : is_sum) kept.push_back(figure);
+  }
+  // Something other than a reading can void a run, such as an isolation that did not last.
+  if (result.invalid &&
+      std::all_of(kept.begin(), kept.end(), [](const Figure& one) { return one.value.has_value(); })) {
+    for (Figure& one : kept)
+      one = {one.name, one.scope, {}, one.unit, std::string(to_string(Status::disturbed)), one.threshold};
+  }
+  return kept;
+}
+
 /// The columns from "event" to "status".
-std::vector<std::vector<Value>> measured_rows(const Cell& cell, const Result& result, bool per_scope) {
-  std::vector<std::vector<Value>> rows;
-  if (cell.is_sweep()) {
-    const Table& points = result.table("points");
-    for (const auto& point : points.rows) {
-      const auto at = [&](const char* name) { return point[points.column(name)]; };
-      rows.push_back({cell.over.empty() ? "load-latency" : cell.measured.text,
-                      "total",
-                      at("threshold"),
-                      at("count"),
-                      at("share"),
-                      at("low"),
-                      at("high"),
-                      {},
-                      at("status")});
-    }
-    return rows;
-  }
-  for (const Table* table : {&result.table(per_scope ? "readings" : "totals"), &result.table("metrics")}) {
-    for (const auto& row : table->rows) {
-      const auto at = [&](const char* name) { return row[table->column(name)]; };
-      const bool is_total = at("scope").text() == "total" || at("scope").text().starts_with("cpu_");
-      if (per_scope || is_total)
-        rows.push_back({row[0], at("scope"), {}, at("value"), {}, {}, {}, at("unit"), at("status")});
-    }
-  }
-  return rows;
+std::vector<Value> figure_cells(const Figure& figure) {
+  return {figure.name,      to_string(figure.scope),
+          figure.threshold, figure.value,
+          figure.share,     figure.low,
+          figure.high,      figure.unit,
+          figure.status};
 }
 
 class Runner {
@@ -166,10 +161,10 @@ class Runner {
     const Descriptor turn = wait_for_turn();
     Host host(host_options(cell, 0, true));
     const Result result = measure_cell(host, cell);
-    const Table& events = result.table("events");
-    for (const auto& row : events.rows) {
-      if (is_box_event({.unit = row[events.column("unit")].text()})) with_boxes_.insert(cell.measured.text);
-    }
+    const auto of_socket = [](const Figure& figure) { return figure.scope.whole_socket().has_value(); };
+    const bool of_boxes = Value(result.facts)["counted"].text() == "sockets";
+    if (of_boxes || std::any_of(result.figures.begin(), result.figures.end(), of_socket))
+      with_boxes_.insert(cell.measured.text);
   }
 
   /// Ranks of one host take turns at the cells that need CPUs or boxes to themselves.
@@ -215,14 +210,11 @@ class Runner {
 
   [[nodiscard]] Table rows_of(const PlannedRun& run, const Result& result, const std::string& started) const {
     const Value facts = result.facts;
-    auto measured = measured_rows(experiment_.cells[run.cell], result, experiment_.per_scope);
+    std::vector<std::vector<Value>> measured;
+    for (const Figure& figure : kept_figures(result, experiment_.per_scope)) measured.push_back(figure_cells(figure));
     if (measured.empty()) measured.push_back({{}, {}, {}, {}, {}, {}, {}, {}, to_string(Status::absent)});
-    // Something other than a reading can void a run, such as an isolation that did not last.
-    const bool void_run = result.invalid && std::all_of(measured.begin(), measured.end(),
-                                                        [](const auto& one) { return !one[3].is_null(); });
     Table table = empty_run_table(experiment_.parameters);
-    for (std::vector<Value>& one : measured) {
-      if (void_run) one = {one[0], one[1], one[2], {}, {}, {}, {}, one[7], to_string(Status::disturbed)};
+    for (const std::vector<Value>& one : measured) {
       std::vector<Value>& row = table.rows.emplace_back(describe(run));
       row.insert(row.end(), one.begin(), one.end());
       row.insert(row.end(), {facts["seconds"], result.command_status, facts["machine"]["host"], rank_.rank,

@@ -36,7 +36,7 @@ struct Neighbour {
 };
 
 std::vector<CpuId> bound_cpus(Host& host) {
-  const std::vector<CpuId> allowed = affinity();
+  const std::vector<CpuId> allowed = host.machine().bound_cpus();
   const std::vector<CpuId> online = host.topology().online();
   std::vector<CpuId> cpus;
   std::set_intersection(allowed.begin(), allowed.end(), online.begin(), online.end(), std::back_inserter(cpus));
@@ -61,7 +61,7 @@ void settle_shared_cpus(Host& host, std::vector<Neighbour>& all) {
   for (Neighbour& one : all) {
     one.shares_cpus = std::any_of(one.cpus.begin(), one.cpus.end(), [&](CpuId cpu) { return users[cpu] > 1; });
     if (!one.shares_cpus || !one.needs_own_cpus) continue;
-    const std::vector<CpuId> pool = host.simulator() != nullptr ? host.topology().online() : one.cpus;
+    const std::vector<CpuId> pool = one.cpus;
     one.cpus = {dealt_cpu(host.topology(), pool, turns[pool]++)};
   }
 }
@@ -69,11 +69,11 @@ void settle_shared_cpus(Host& host, std::vector<Neighbour>& all) {
 /// Waits for a message or the end of a connection. False at the deadline.
 bool await_rank(Machine& machine, const Descriptor& socket, Nanoseconds deadline) {
   while (socket && interruption().signal == 0) {
-    if (wait_for(socket.get(), machine.simulated() ? second : std::min(second, deadline - machine.now()))) {
+    if (machine.wait(socket.get(), deadline)) {
       std::ignore = local_socket::receive(socket);
       break;
     }
-    if (!machine.simulated() && machine.now() >= deadline) return false;
+    if (machine.now() >= deadline) return false;
   }
   return true;
 }
@@ -127,10 +127,8 @@ class RankShare {
   }
 
   Result run() {
-    request_.steps = {
-        .narrow = [this](Selection& selection, const Placement& placement) { narrow(selection, placement); },
-        .plan = [this](Attempt& attempt, Selection& selection) { return plan(attempt, selection); },
-        .count = [this](auto&&... arguments) { return count(arguments...); }};
+    request_.steps = {.narrow = [this](ChosenEvents& chosen, Placement& placement) { narrow(chosen, placement); },
+                      .count = [this](auto&&... arguments) { return count(arguments...); }};
     Result result = stat(host_, request_);
     result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
     result.facts.emplace_back("uncore_sockets", Value::list_of(has_boxes_ ? sockets_ : std::vector<int>()));
@@ -182,7 +180,6 @@ class RankShare {
         if (entry->second != &one) owners.insert(entry->second);
         if (!is_first || &one != &self) continue;
         sockets_.push_back(package);
-        box_cpus_.push_back(cpu);
       }
       guest_count_ += owners.count(&self);
       if (&one != &self) continue;
@@ -193,46 +190,32 @@ class RankShare {
     }
   }
 
-  void narrow(Selection& selection, const Placement& placement) {
-    has_boxes_ = selection.has_box_events();
+  void narrow(ChosenEvents& chosen, Placement& placement) {
+    placement.sockets = sockets_;
+    has_boxes_ = chosen.selection.has_box_events();
     if (has_boxes_ && request_.method == Method::rerun && (guest_count_ > 0 || !owners_.empty()))
       bad_input("ranks that share a socket count its boxes over one common run, so --method rerun cannot be used");
     if (has_boxes_ && sockets_.empty()) {
-      selection = without_rows(selection, [](const Selection::Row& row) { return is_box_event(row.event); });
+      chosen.selection.leave_out([](const Selected& one) { return is_box_event(one.event); });
       notes_.push_back(
           fmt::format("the uncore of this socket is in the results of rank {}", format_list(owner_ranks_)));
     }
-    usual_.narrow(selection, placement);
+    usual_.narrow(chosen, placement);
   }
 
-  /// Boxes and cores are placed differently. Each is planned with blanks for the other, so that numbers agree.
-  std::vector<Track> plan(Attempt& attempt, Selection& selection) const {
-    if (!selection.has_box_events()) return usual_.plan(attempt, selection);
-    Selection boxes{.counted = std::vector<Selection::Counted>(selection.counted.size())};
-    const auto trade_boxes = [&](const Selection& holder) {
-      for (std::size_t i = 0; i < holder.counted.size(); ++i) {
-        if (is_box_event(holder.counted[i].event)) std::swap(selection.counted[i], boxes.counted[i]);
-      }
-    };
-    trade_boxes(selection);
-    std::vector<Track> tracks = attempt.plan(boxes, {.counted = box_cpus_, .whole_machine = false});
-    for (Track& track : usual_.plan(attempt, selection)) tracks.push_back(std::move(track));
-    trade_boxes(boxes);
-    return tracks;
-  }
-
-  Counts count(Attempt& attempt, std::span<const Track> tracks, Subject& subject, const CountOptions& options) {
-    if (!has_boxes_) return usual_.count(attempt, tracks, subject, options);
+  Measurement count(Engine& engine, const Selection& selection, std::span<const Track> tracks, Subject& subject,
+                    const CountOptions& options) {
+    if (!has_boxes_) return usual_.count(engine, selection, tracks, subject, options);
     if (guest_count_ > 0) guests_ = accept_ranks(listener_, std::exchange(guest_count_, 0));
     // A route that fails before its run is followed by another, for which the owners have already given the word.
     if (!std::exchange(cleared_to_run_, true)) {
       for (const Descriptor& owner : owners_) await_rank(host_.machine(), owner, never);
     }
     SharedRun run(host_.machine(), subject, owners_, guests_);
-    Counts counts = usual_.count(attempt, tracks, run, options);
+    Measurement counts = usual_.count(engine, selection, tracks, run, options);
     cleared_to_run_ = false;
     if (run.overtime() > std::max(counts.elapsed / 100, 10 * millisecond)) {
-      attempt.note(
+      engine.note(
           fmt::format("this rank counted on for {:.3f} s after its own run, until the others on its socket ended",
                       in_seconds(run.overtime())));
     }
@@ -245,7 +228,6 @@ class RankShare {
   Descriptor listener_;
   std::vector<Descriptor> owners_, guests_;
   std::vector<int> owner_ranks_, sockets_;
-  std::vector<CpuId> box_cpus_;  // One on each socket whose boxes are this rank's.
   std::size_t guest_count_ = 0;
   bool has_boxes_ = false;
   bool cleared_to_run_ = false;
@@ -253,18 +235,6 @@ class RankShare {
 };
 
 }  // namespace
-
-Selection without_rows(const Selection& selection, const std::function<bool(const Selection::Row&)>& goes) {
-  Selection kept{.notes = selection.notes};
-  for (const Selection::Row& row : selection.rows) {
-    if (goes(row) || row.counted.empty()) {
-      kept.rows.push_back({row.event, row.core, row.request});
-    } else {
-      kept.add(row.event, row.core, row.request);
-    }
-  }
-  return kept;
-}
 
 Result stat_as_rank(Host& host, StatRequest request, const RankOptions& options) {
   const auto rank = launcher_rank();

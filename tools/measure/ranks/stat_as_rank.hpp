@@ -16,8 +16,4 @@ struct RankOptions {
 /// rank on each socket counts the boxes there, from before the first rank starts until the last has ended.
 [[nodiscard]] Result stat_as_rank(Host& host, StatRequest request, const RankOptions& options);
 
-/// The selection with nothing counted for some of its rows. All keep their numbers, by which metrics know them.
-[[nodiscard]] Selection without_rows(const Selection& selection,
-                                     const std::function<bool(const Selection::Row&)>& goes);
-
 }  // namespace pmukit

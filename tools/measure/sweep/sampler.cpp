@@ -10,13 +10,14 @@
 
 namespace pmukit {
 
-RoundSampler::RoundSampler(Attempt& attempt, const Track& points)
-    : attempt_(attempt),
+RoundSampler::RoundSampler(Engine& engine, const Selection& selection, const Track& points)
+    : engine_(engine),
+      selection_(selection),
       points_(points),
       rounds_(points.size()),
       statuses_(points.size()),
       themselves_(points.size()),
-      random_(attempt.host().options().seed) {
+      random_(engine.host().options().seed) {
   std::iota(themselves_.begin(), themselves_.end(), 0);
 }
 
@@ -37,8 +38,8 @@ Slice RoundSampler::sum_of(std::size_t point, std::span<const Reading> readings)
   for (const Reading& reading : readings) {
     if (reading.status == Status::absent) continue;
     statuses_[point] = worse(statuses_[point], reading.status);
-    (reading.event == 0 ? sum.count : sum.exposure) += static_cast<double>(reading.value);
-    has_cycles = has_cycles || reading.event == 1;
+    (reading.event == point ? sum.count : sum.exposure) += static_cast<double>(reading.value);
+    has_cycles = has_cycles || reading.event != point;
     time += static_cast<double>(reading.counted);
     ++counters;
   }
@@ -51,57 +52,98 @@ void RoundSampler::note_outcome(const Outcome& outcome) {
   if (outcome.status != 0) exit_status_ = outcome.status;
 }
 
-void RoundSampler::slice(Subject& subject, Nanoseconds length, const StandIns& stand_ins) {
-  Machine& machine = attempt_.host().machine();
-  const bool dry_run = attempt_.host().bus().dry_run();
-  const auto next_stand_ins = [&] { return stand_ins ? stand_ins(rounds_) : themselves_; };
-  std::vector<std::size_t> measured = next_stand_ins();
-  std::vector<std::size_t> order = shuffled(measured);
-  std::vector<const Plan*> plans;
-  for (const Plan& plan : points_) plans.push_back(&plan);
-  // A meter begins with its first pass, so that one trades places with the first point's.
-  const std::size_t first = order[0];
-  const auto pass_of = [&](std::size_t point) { return point == first ? 0 : point == 0 ? first : point; };
-  std::swap(plans[0], plans[first]);
+/// Gives the points their slices during one run.
+class RoundSampler::Slices final : public Instrument {
+ public:
+  Slices(RoundSampler& sampler, const PerfTarget& target, Nanoseconds length, const StandIns& stand_ins)
+      : sampler_(sampler),
+        length_(length),
+        stand_ins_(stand_ins),
+        measured_(next_stand_ins()),
+        order_(sampler.shuffled(measured_)),
+        first_(order_[0]),
+        meter_(sampler.engine_, {passes()}, target, Meter::Switch::retune),
+        so_far_(sampler.points_.size()),
+        round_(sampler.points_.size()) {}
 
-  Meter meter(attempt_, {plans}, subject.target(), true);
-  std::vector<Slice> so_far(points_.size());
-  std::vector<Slice> round(points_.size());
-  const auto take = [&](std::size_t point) {
-    const Slice sum = sum_of(point, meter.readings(0, pass_of(point)));
-    round[point] = {sum.count - so_far[point].count, sum.exposure - so_far[point].exposure};
-    so_far[point] = sum;
-  };
-  meter.start();
-  attempt_.commit();
-  const Nanoseconds started = machine.now();
-  subject.release();
-  for (std::size_t position = 0;
-       dry_run ? position + 1 < order.size() : !meter.wait_until(subject, machine.now() + length);) {
-    const std::size_t point = order[position];
+  void start() override { meter_.start(); }
+
+  void follow(Subject& subject) override {
+    Host& host = sampler_.engine_.host();
+    const auto slice_is_over = [&] {
+      return host.bus().dry_run() ? position_ + 1 < order_.size()
+                                  : !meter_.wait_until(subject, host.machine().now() + length_);
+    };
+    while (slice_is_over()) turn();
+  }
+
+  std::vector<Reading> stop() override {
+    meter_.stop();
+    for (std::size_t point = 0; point < round_.size(); ++point) take(point);
+    return {};
+  }
+
+  [[nodiscard]] double exposure() const {
+    return std::accumulate(so_far_.begin(), so_far_.end(), 0.0,
+                           [](double sum, const Slice& slice) { return sum + slice.exposure; });
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::size_t> next_stand_ins() const {
+    return stand_ins_ ? stand_ins_(sampler_.rounds_) : sampler_.themselves_;
+  }
+
+  /// A meter begins with its first pass, so that one trades places with the first point's.
+  [[nodiscard]] std::size_t pass_of(std::size_t point) const {
+    return point == first_ ? 0 : point == 0 ? first_ : point;
+  }
+
+  [[nodiscard]] std::vector<const Plan*> passes() const {
+    std::vector<const Plan*> plans(sampler_.points_.size());
+    for (std::size_t point = 0; point < plans.size(); ++point) plans[pass_of(point)] = &sampler_.points_[point];
+    return plans;
+  }
+
+  void take(std::size_t point) {
+    const Slice sum = sampler_.sum_of(point, meter_.readings(0, pass_of(point)));
+    round_[point] = {sum.count - so_far_[point].count, sum.exposure - so_far_[point].exposure};
+    so_far_[point] = sum;
+  }
+
+  void turn() {
+    const std::size_t point = order_[position_];
     std::vector<std::size_t> measured_before;
-    if (++position == order.size()) {
-      measured_before = std::exchange(measured, next_stand_ins());
-      order = shuffled(measured);
-      position = 0;
+    if (++position_ == order_.size()) {
+      measured_before = std::exchange(measured_, next_stand_ins());
+      order_ = sampler_.shuffled(measured_);
+      position_ = 0;
     }
-    meter.turn(0, pass_of(order[position]));
+    meter_.turn(0, pass_of(order_[position_]));
     take(point);
-    if (position != 0) continue;
-    for (std::size_t each = 0; each < round.size(); ++each) round[each] = round[measured_before[each]];
-    rounds_.add(round);
+    if (position_ != 0) return;
+    for (std::size_t each = 0; each < round_.size(); ++each) round_[each] = round_[measured_before[each]];
+    sampler_.rounds_.add(round_);
   }
-  const Nanoseconds elapsed = machine.now() - started;
-  meter.stop();
-  note_outcome(end_run(attempt_, subject));
-  double in_slices = 0;
-  for (std::size_t point = 0; point < points_.size(); ++point) {
-    take(point);
-    in_slices += so_far[point].exposure;
-  }
+
+  RoundSampler& sampler_;
+  Nanoseconds length_;
+  const StandIns& stand_ins_;
+  std::vector<std::size_t> measured_;
+  std::vector<std::size_t> order_;
+  std::size_t first_;
+  std::size_t position_ = 0;
+  Meter meter_;
+  std::vector<Slice> so_far_, round_;
+};
+
+void RoundSampler::slice(Subject& subject, Nanoseconds length, const StandIns& stand_ins) {
+  Slices slices(*this, subject.target(), length, stand_ins);
+  const Measurement run = engine_.run(selection_, subject, slices);
+  note_outcome(run.outcome);
   // A process's clock is the sum of the slices; a CPU's also runs between them.
-  exposure_ += !plans[0]->perf.empty() && plans[0]->perf[0].cpu < 0 ? in_slices : static_cast<double>(elapsed);
-  elapsed_ += elapsed;
+  const bool of_process = !points_[0].perf.empty() && points_[0].perf[0].cpu < 0;
+  exposure_ += of_process ? slices.exposure() : static_cast<double>(run.elapsed);
+  elapsed_ += run.elapsed;
   ++sliced_runs_;
 }
 
@@ -109,7 +151,7 @@ void RoundSampler::rerun(const std::function<std::unique_ptr<Subject>()>& launch
   std::vector<Slice> round(points_.size());
   for (const std::size_t point : shuffled(themselves_)) {
     const auto subject = launch();
-    const Counts counts = count_run(attempt_, {&points_, 1}, *subject, {.only_pass = point});
+    const Measurement counts = count_run(engine_, selection_, {&points_, 1}, *subject, {.only_pass = point});
     note_outcome(counts.outcome);
     elapsed_ += counts.elapsed;
     if (interruption().signal != 0) return;

@@ -4,19 +4,19 @@
 #include <random>
 #include <vector>
 
-#include "pmukit/tools/measure/engine/attempt.hpp"
+#include "pmukit/tools/measure/engine/engine.hpp"
 #include "pmukit/tools/results/rounds.hpp"
 
 namespace pmukit {
 
-/// Measures the points of a sweep, one plan each, in rounds of random order. In a plan, event 0 is the one swept, and
-/// event 1, if there is one, counts the cycles that serve as its exposure.
+/// Measures the points of a sweep, one plan each, in rounds of random order. A point's number is that of its event; any
+/// other event in its plan counts the cycles that serve as its exposure.
 class RoundSampler {
  public:
   /// For each point, the one to measure in its place in the next round.
   using StandIns = std::function<std::vector<std::size_t>(const Rounds&)>;
 
-  RoundSampler(Attempt& attempt, const Track& points);
+  RoundSampler(Engine& engine, const Selection& selection, const Track& points);
 
   /// Rotates the points through one run. The round in which it ends is left out, being incomplete.
   void slice(Subject& subject, Nanoseconds length, const StandIns& stand_ins);
@@ -31,11 +31,14 @@ class RoundSampler {
   [[nodiscard]] int exit_status() const { return exit_status_; }
 
  private:
+  class Slices;
+
   [[nodiscard]] std::vector<std::size_t> shuffled(const std::vector<std::size_t>& stand_ins);
   [[nodiscard]] Slice sum_of(std::size_t point, std::span<const Reading> readings);
   void note_outcome(const Outcome& outcome);
 
-  Attempt& attempt_;
+  Engine& engine_;
+  const Selection& selection_;
   const Track& points_;
   Rounds rounds_;
   std::vector<Status> statuses_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -25,7 +24,7 @@ struct Axis {
   bool searches = false;
   bool shows_reference = true;
   const Core* core = nullptr;
-  Selection events;  ///< A row for each value.
+  Selection selection;  ///< Its first events are those of the values.
 };
 
 void choose_values(Axis& axis, const SweepRequest& request) {
@@ -63,44 +62,38 @@ void choose_events(Axis& axis, Host& host, const SweepRequest& request, const Pl
     }
   } else {
     const Selection typed = select_events(host, split_events(request.event), placement);
-    if (typed.counted.size() != 1)
+    if (typed.events.size() != 1)
       bad_input("--over sweeps one event on one type of core, and '{}' stands for {}", request.event,
-                typed.counted.size());
-    if (typed.counted[0].core != nullptr) axis.core = typed.counted[0].core;
+                typed.counters().size());
+    if (typed.events[0].core != nullptr) axis.core = typed.events[0].core;
   }
   if (cores.size() > 1 && axis.field.empty()) {
     if (!placement.is_process())
       bad_input("these CPUs have cores of several types, whose latencies are never pooled. Choose one type with -C");
-    axis.events.notes.push_back(
+    axis.selection.notes.push_back(
         fmt::format("only the process's time on {} is counted; -C chooses the type of core", axis.core->pmu.perf_name));
   }
   for (const std::uint64_t value : axis.values) {
     const Catalogue& catalogue = axis.core->catalogue;
     const Event event =
         axis.field.empty() ? catalogue.load_latency(value) : catalogue.with_field(request.event, axis.field, value);
-    axis.events.add(event, event.unit == core_unit ? axis.core : nullptr);
+    axis.selection.add(event, event.unit == core_unit ? axis.core : nullptr);
   }
 }
 
 class Sweep {
  public:
-  Sweep(Attempt& attempt, const SweepRequest& request, Axis axis)
-      : attempt_(attempt),
+  Sweep(Engine& engine, const SweepRequest& request, Axis axis)
+      : engine_(engine),
         request_(request),
         axis_(std::move(axis)),
         points_(plan_points()),
-        sampler_(attempt, points_) {}
+        sampler_(engine, axis_.selection, points_) {}
 
   Result run() && {
-    attempt_.admit({&points_, 1});
-    const Selection::Counted& first = axis_.events.counted[0];
-    if (first.core != nullptr && is_load_latency(first.core->pmu, first.event.encoding))
-      check_ = check_load_latency(attempt_, *first.core);
-    if (check_.status == Status::ok) {
-      sample();
-    } else if (!attempt_.last_resort() && interruption().signal == 0) {
-      throw Unsound(check_.finding);
-    }
+    engine_.admit({&points_, 1});
+    check_ = engine_.self_check(*axis_.core);
+    if (check_.status == Status::ok) sample();
     return result();
   }
 
@@ -113,41 +106,41 @@ class Sweep {
 
   Track plan_points() {
     // Unhalted cycles make slices comparable even if the CPU idles in some; perf has the running time for that.
-    const bool with_cycles = is_latency() && is_sliced() && attempt_.route() != Route::perf &&
-                             (axis_.core->pmu.counters.fixed & bit(1)) != 0;
-    Track points;
-    for (Selection::Counted& swept : axis_.events.counted) {
-      Selection selection{.notes = axis_.events.notes};
-      selection.add(swept.event, swept.core);
-      if (with_cycles) {
-        Event cycles = axis_.core->catalogue.resolve("cycles").at(0);
-        cycles.counters = 0;
-        cycles.kernel = swept.event.kernel;
-        selection.add(cycles, swept.core);
-      }
-      Plan& plan = points.emplace_back();
-      for (Track& track : attempt_.plan(selection)) plan.append(std::move(track.at(0)));
-      axis_.events.rows[points.size() - 1].event = swept.event = selection.counted[0].event;
+    const bool with_cycles =
+        is_latency() && is_sliced() && engine_.route() != Route::perf && (axis_.core->pmu.counters.fixed & bit(1)) != 0;
+    engine_.apply_thread_filter(axis_.selection);
+    std::vector<std::size_t> events(1);
+    if (with_cycles) {
+      Event cycles = axis_.core->catalogue.resolve("cycles").at(0);
+      cycles.counters = 0;
+      cycles.kernel = axis_.selection.events[0].event.kernel;
+      events.push_back(axis_.selection.add(cycles, axis_.core));
+      axis_.selection.events.back().shown = false;
+    }
+    Track points(axis_.values.size());
+    for (std::size_t point = 0; point < points.size(); ++point) {
+      events[0] = point;
+      for (Track& track : engine_.plan(axis_.selection, engine_.placement(), events))
+        points[point].append(std::move(track.at(0)));
     }
     return points;
   }
 
   void sample() {
-    SubjectSpec spec = request_.where.subject;
-    if (is_sliced() && !spec.workload.empty() && !spec.duration) {
-      spec.duration = std::max(second, workload_rounds * slice_length() * std::ssize(points_));
-    }
-    const auto launch_subject = [&] { return launch(attempt_.host(), spec, attempt_.placement().pinned); };
+    const Nanoseconds time_for_rounds = std::max(second, workload_rounds * slice_length() * std::ssize(points_));
+    const auto launch_subject = [&] {
+      return engine_.launch(is_sliced() ? std::optional(time_for_rounds) : std::nullopt);
+    };
     RoundSampler::StandIns search;
     if (axis_.searches) search = [&](const Rounds& rounds) { return stand_ins(axis_.values, rounds); };
-    attempt_.host().bus().comment("the first round; each has its own random order");
+    engine_.host().bus().comment("the first round; each has its own random order");
     for (int repeat = 0; repeat < request_.repeat && interruption().signal == 0; ++repeat) {
       if (is_sliced()) {
         sampler_.slice(*launch_subject(), slice_length(), search);
       } else {
         sampler_.rerun(launch_subject);
       }
-      if (attempt_.host().bus().dry_run()) break;
+      if (engine_.host().bus().dry_run()) break;
     }
   }
 
@@ -207,6 +200,17 @@ class Sweep {
     return table;
   }
 
+  [[nodiscard]] Figure figure_of(const CurvePoint& point) const {
+    Figure figure{.name = is_latency() ? "load-latency" : request_.event, .value = point.count};
+    figure.status = to_string(point.status);
+    figure.threshold = point.threshold;
+    if (!point.share) return figure;
+    figure.share = point.share->value;
+    figure.low = point.share->low;
+    figure.high = point.share->high;
+    return figure;
+  }
+
   void add_tables(Result& result) const {
     const std::vector<std::size_t> shown = shown_points();
     std::vector<CurvePoint> points;
@@ -219,6 +223,7 @@ class Sweep {
                         share_of(shown[i], next)});
       result.invalid = result.invalid || is_invalid(status_of(shown[i]));
     }
+    for (const CurvePoint& point : points) result.figures.push_back(figure_of(point));
     result.tables = {points_table(points), bins_table(bins)};
     result.tables[0].title =
         is_latency() ? "Share of tagged loads slower than each threshold (core cycles), with 95% intervals"
@@ -229,7 +234,7 @@ class Sweep {
     if (axis_.searches && !result.invalid) result.tables.push_back(modes_table());
     // The bins of a search are many, and say no more than its points and modes.
     result.tables[1].in_terminal = !result.invalid && !axis_.searches;
-    result.tables.push_back(encodings_table(axis_.events));
+    result.tables.push_back(encodings_table(axis_.selection));
   }
 
   [[nodiscard]] Result result() const {
@@ -240,7 +245,7 @@ class Sweep {
                     {"method", is_sliced() ? "slice" : "rerun"},
                     {"rounds", rounds},
                     {"seconds", seconds},
-                    {"seed", attempt_.host().options().seed},
+                    {"seed", engine_.host().options().seed},
                     {"reference", Value::Map{{"threshold", axis_.values[0]}, {"count", point_at(0).count}}},
                     {"self_check", check_.finding},
                     {"exit_status", sampler_.exit_status()}};
@@ -249,9 +254,8 @@ class Sweep {
                     is_sliced() ? fmt::format("in slices of {} ms", static_cast<double>(slice_length()) / millisecond)
                                 : "a run for each value")};
     add_tables(result);
-    if (check_.status != Status::ok) {
-      result.notes.push_back(check_.finding);
-    } else if (too_short()) {
+    if (check_.status != Status::ok) return result;
+    if (too_short()) {
       result.notes.push_back(
           is_sliced() ? fmt::format("the run is too short: it gave {} whole rounds, and intervals need {}.\nRun for "
                                     "longer, or use --repeat, fewer values, a shorter --slice or --method rerun.",
@@ -262,12 +266,10 @@ class Sweep {
     } else if (rounds == 1) {
       result.notes.emplace_back("one run per value gives no intervals; use --repeat");
     }
-    const std::string& errata = axis_.events.rows[0].event.errata;
-    if (!errata.empty()) result.notes.push_back("Intel lists errata for this event: " + errata);
     return result;
   }
 
-  Attempt& attempt_;
+  Engine& engine_;
   const SweepRequest& request_;
   Axis axis_;
   Track points_;
@@ -283,8 +285,8 @@ Result sweep(Host& host, const SweepRequest& request) {
   choose_values(axis, request);
   const Placement placement = place(host, request.where);
   choose_events(axis, host, request, placement);
-  return measure(host, request.where, placement, axis.events,
-                 [&](Attempt& attempt) { return Sweep(attempt, request, axis).run(); });
+  return measure(host, request.where, placement, axis.selection,
+                 [&](Engine& engine) { return Sweep(engine, request, axis).run(); });
 }
 
 }  // namespace pmukit
