@@ -9,6 +9,7 @@
 
 #include "pmukit/eventdb/box_encoder.hpp"
 #include "pmukit/eventdb/event.hpp"
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/core_pmu.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/topology/topology.hpp"
@@ -29,8 +30,8 @@ class UnknownEvent : public Error {
   std::vector<std::string> models_;
 };
 
-/// What a well-known event really counts, in our own words; empty for any other name.
-[[nodiscard]] std::string event_meaning(std::string_view name);
+/// What a well-known event really counts on a core, in our own words; empty for any other name.
+[[nodiscard]] std::string event_meaning(std::string_view name, const Lineage& core = {});
 
 /// Whether a name is one of Intel's kind, and not perf's or PAPI's word for some event.
 [[nodiscard]] bool is_documented_name(const Event& event);

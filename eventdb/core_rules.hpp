@@ -68,11 +68,12 @@ struct CoreRules {
 struct ModelFile {
   std::string name;
   Toml toml;
+  std::optional<Toml> core;  ///< Of a part with `cores`, the entry of the type that was asked for.
 };
 
-[[nodiscard]] ModelFile find_model_file(const DataFolder& folder, const CpuModel& model);
-/// The names of the files that describe a type of core and its model, and of all their bases.
-[[nodiscard]] std::vector<std::string> lineage(const CpuModel& model, CoreType type);
+[[nodiscard]] ModelFile find_model_file(const CpuModel& model, CoreType type);
+/// CorePmu::generation, without describing the core.
+[[nodiscard]] std::string generation_name(const CpuModel& model, CoreType type);
 [[nodiscard]] CoreType read_core_type(const Toml& core);
 
 }  // namespace pmukit

@@ -170,17 +170,6 @@ void check_cpu_keys(const Toml& file) {
                    "latency",     "errata"});
 }
 
-/// The entry of this type, by its native ID if that is known. A part with its E cores off reports no type.
-const Toml& core_entry(std::span<const Toml> cores, CoreType type) {
-  for (const bool exactly : {true, false}) {
-    for (const Toml& core : cores) {
-      const CoreType listed = read_core_type(core);
-      if (exactly ? listed == type : listed.type == type.type) return core;
-    }
-  }
-  return cores.front();
-}
-
 }  // namespace
 
 bool CodeSet::contains(std::uint64_t config) const {
@@ -216,8 +205,7 @@ std::uint32_t read_counter_list(const Toml& list) {
 }
 
 CoreRules load_core_rules(const CpuModel& model, CoreType type, const std::optional<CoreCounters>& counters) {
-  const DataFolder folder(eventdb_data(), "cpus");
-  ModelFile file = find_model_file(folder, model);
+  ModelFile file = find_model_file(model, type);
   check_cpu_keys(file.toml);
   CoreRules rules{.core = {.generation = file.name},
                   .model = file.name,
@@ -225,12 +213,11 @@ CoreRules load_core_rules(const CpuModel& model, CoreType type, const std::optio
                   .libpfm_boxes = file.toml.text_or("libpfm_boxes", "")};
   if (model.hybrid) rules.core.perf_name = type.type == CoreType::efficient ? "cpu_atom" : "cpu_core";
   if (model.hybrid) rules.perf_names = {"cpu_core", "cpu_atom"};
-  if (const auto cores = file.toml.items("cores"); !cores.empty()) {
-    const Toml& entry = core_entry(cores, type);
-    if (model.hybrid) rules.core.perf_name = entry.at("perf").text();
-    for (const Toml& core : cores) rules.perf_names.push_back(core.at("perf").text());
-    rules.core.generation = entry.at("file").text();
-    file.toml = folder.load(rules.core.generation);
+  if (file.core) {
+    if (model.hybrid) rules.core.perf_name = file.core->at("perf").text();
+    for (const Toml& core : file.toml.items("cores")) rules.perf_names.push_back(core.at("perf").text());
+    rules.core.generation = file.core->at("file").text();
+    file.toml = DataFolder(eventdb_data(), "cpus").load(rules.core.generation);
     check_cpu_keys(file.toml);
   }
   rules.core.counters = settle_counters(file.toml, model, counters);

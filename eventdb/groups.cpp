@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "pmukit/eventdb/core_rules.hpp"
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -29,7 +30,7 @@ void require_group(const DataFolder& folder, std::string_view name) {
 /// Lays the sections that apply to a core over one another, and keeps the metrics that it then has the events for.
 class GroupReader {
  public:
-  GroupReader(std::vector<std::string> lineage, Group& group) : lineage_(std::move(lineage)), group_(group) {}
+  GroupReader(Lineage lineage, Group& group) : lineage_(std::move(lineage)), group_(group) {}
 
   /// False if the file has sections and none applies.
   bool read(const Toml& file) {
@@ -41,8 +42,7 @@ class GroupReader {
     bool applies = file.items("on").empty();
     for (const Toml& section : file.items("on")) {
       section.allow_only({"models", "except", "note", "events", "parameters", "values", "missing", "metrics"});
-      const bool named = names_this_core(section.at("models").items());
-      const bool taken = !names_this_core(section.items("except")) && named;
+      const bool taken = lineage_.applies(section, section.at("models").key());
       add_section(section, taken);
       applies = applies || taken;
     }
@@ -60,15 +60,6 @@ class GroupReader {
     std::string_view table;
     const Toml* value = nullptr;
   };
-
-  [[nodiscard]] bool names_this_core(std::span<const Toml> models) const {
-    bool found = false;
-    for (const Toml& model : models) {
-      if (!cpus_.has(model.text())) model.fail(fmt::format("'{}' is not the name of a CPU's file", model.text()));
-      found = found || std::count(lineage_.begin(), lineage_.end(), lower(model.text())) > 0;
-    }
-    return found;
-  }
 
   void add_section(const Toml& section, bool applies) {
     if (const Toml* note = section.find("note"); note != nullptr && applies) group_.notes.push_back(note->text());
@@ -153,8 +144,7 @@ class GroupReader {
     return defined_here_[name] = defined;
   }
 
-  const DataFolder cpus_{eventdb_data(), "cpus"};
-  std::vector<std::string> lineage_;
+  Lineage lineage_;
   Group& group_;
   std::set<std::string> mentioned_;  ///< By any section, whether it applies or not.
   std::vector<std::string> order_;
@@ -237,7 +227,7 @@ std::optional<Group> load_group(std::string_view name, const CpuModel& model, Co
     require_group(folder, name);
     file = folder.load(name);
   }
-  if (!GroupReader(lineage(model, type), group).read(file)) return std::nullopt;
+  if (!GroupReader(Lineage(model, type), group).read(file)) return std::nullopt;
   return group;
 }
 

@@ -62,10 +62,10 @@ Resolver::Resolver(const CpuModel& model, CoreType type, const CorePmu& core, co
       rules_(load_core_rules(model, type, core.counters.general != 0 ? std::optional(core.counters) : std::nullopt)),
       boxes_(boxes),
       options_(options) {
-  add_user_sources(sources_, options.event_files, model, rules_);
   add_intel_sources(sources_, options.perfmon_folder, model, type);
   add_built_in_sources(sources_, rules_);
   add_libpfm_sources(sources_, rules_);
+  add_user_sources(sources_, options.event_files, model, rules_);
 }
 
 bool Resolver::has_intel_list() const {

@@ -44,10 +44,13 @@ bool agrees(const Event& intel, const std::vector<std::uint64_t>& words) {
 
 }  // namespace
 
-std::string event_meaning(std::string_view name) {
+std::string event_meaning(std::string_view name, const Lineage& core) {
   static const Toml meanings = DataFolder(eventdb_data(), "notes").load("meanings");
   const Toml* meaning = meanings.find(name);
-  return meaning != nullptr ? meaning->text() : "";
+  for (const Toml& section : meanings.items("on")) {
+    if (section.find(name) != nullptr && core.applies(section)) meaning = section.find(name);
+  }
+  return meaning != nullptr && meaning->is_text() ? meaning->text() : "";
 }
 
 bool is_documented_name(const Event& event) {

@@ -4,6 +4,7 @@
 
 #include "pmukit/eventdb/core_rules.hpp"
 #include "pmukit/msr/field.hpp"
+#include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/pebs/pebs_record.hpp"
 
@@ -32,8 +33,8 @@ std::vector<CodeRange> read_precise_codes(const Toml& list) {
 }
 
 PebsFacts read_pebs_facts(const Toml& file) {
-  file.allow_only(
-      {"base", "generations", "format", "least_period", "two_latencies", "precise", "status", "stores", "sources"});
+  file.allow_only({"base", "generations", "except", "format", "least_period", "two_latencies", "precise", "status",
+                   "stores", "sources"});
   PebsFacts facts{.format = static_cast<int>(file.at("format").number(newest_pebs_format)),
                   .least_period = file.number_or("least_period", 1),
                   .two_latencies = file.flag_or("two_latencies", false),
@@ -76,18 +77,16 @@ DataSource PebsFacts::data_source(std::uint64_t word, bool store) const {
   return DataSource::of(parts);
 }
 
-std::optional<PebsFacts> find_pebs_facts(std::string_view generation) {
+std::optional<PebsFacts> find_pebs_facts(const Lineage& core) {
   const DataFolder folder(pebs_data(), "pebs");
-  std::vector<std::string> names = folder.user_names();
-  for (std::string& name : folder.names()) names.push_back(std::move(name));
-  for (const std::string& name : names) {
-    const Toml file = folder.load(name);
-    const auto listed = file.items("generations");
-    if (std::any_of(listed.begin(), listed.end(), [&](const Toml& item) { return item.text() == generation; })) {
-      return read_pebs_facts(file);
-    }
+  std::optional<std::pair<std::size_t, std::string>> nearest;
+  for (const std::string& name : folder.names()) {
+    // Bases are read only where they are needed, since each file has a chain of them.
+    const Toml own = Toml::parse(folder.text(name), fmt::format("pebs/{}.toml", name));
+    const auto kinship = core.kinship(own.find("generations") != nullptr ? own : folder.load(name), "generations");
+    if (kinship && (!nearest || kinship->distance < nearest->first)) nearest.emplace(kinship->distance, name);
   }
-  return std::nullopt;
+  return nearest ? std::optional(read_pebs_facts(folder.load(nearest->second))) : std::nullopt;
 }
 
 }  // namespace pmukit

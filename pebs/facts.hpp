@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/core_pmu.hpp"
 #include "pmukit/msr/support/data_files.hpp"
 #include "pmukit/pebs/data_source.hpp"
@@ -37,7 +38,7 @@ struct PebsFacts {
   [[nodiscard]] DataSource data_source(std::uint64_t word, bool store) const;
 };
 
-/// For CorePmu::generation; nothing if that core has no PEBS that we know.
-[[nodiscard]] std::optional<PebsFacts> find_pebs_facts(std::string_view generation);
+/// From the file that names a core or its nearest base; nothing if it has no PEBS that we know.
+[[nodiscard]] std::optional<PebsFacts> find_pebs_facts(const Lineage& core);
 
 }  // namespace pmukit

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "pmukit/eventdb/core_rules.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/pebs/perf_data/writer.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
@@ -54,8 +55,8 @@ std::uint64_t convert_records(const perf_data::Input& input, int format,
 }  // namespace
 
 perf_data::Input convert_raw_dump(const std::string& path, const RawDump& dump) {
-  const std::optional<PebsFacts> facts = find_pebs_facts(dump.generation);
-  if (!facts) bad_input("the PEBS records of {} are not known", dump.generation);
+  const std::optional<PebsFacts> facts = find_pebs_facts({dump.model, dump.type});
+  if (!facts) bad_input("the PEBS records of {} are not known", generation_name(dump.model, dump.type));
   const int format = dump.format.value_or(facts->format);
   if (format < 1 || format > newest_pebs_format) bad_input("a PEBS format is from 1 to {}", newest_pebs_format);
   const perf_data::Input input(path);

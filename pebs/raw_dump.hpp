@@ -5,12 +5,14 @@
 
 #include "pmukit/pebs/pebs_record.hpp"
 #include "pmukit/pebs/perf_data/input.hpp"
+#include "pmukit/topology/topology.hpp"
 
 namespace pmukit {
 
 /// What a dump of PEBS records does not say about itself.
 struct RawDump {
-  std::string generation;     ///< As CorePmu::generation.
+  CpuModel model;
+  CoreType type;
   std::optional<int> format;  ///< If it is not the generation's usual one.
   PebsEvent event = PebsEvent::loads;
   std::string maps;  ///< The text of the program's /proc/PID/maps, without which there are no symbols.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/support/data_files.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -12,33 +13,27 @@ std::span<const DataFile> uncore_data();
 
 namespace {
 
-constexpr int listed_family = 6;
-
-bool lists_model(std::span<const Toml> models, const CpuModel& model, std::uint64_t family = listed_family) {
-  const bool listed = std::any_of(models.begin(), models.end(), [&](const Toml& entry) {
-    const std::string text = entry.scalar();
-    const std::vector<std::string_view> parts = split(text, ':');
-    const auto is = [&](std::string_view part, int value) {
-      return static_cast<int>(parse_number(part, entry.place() + ": a model or stepping", 0, 0xff)) == value;
-    };
-    return is(parts.front(), model.model) && (parts.size() == 1 || is(parts.back(), model.stepping));
-  });
-  return listed && model.intel() && family == static_cast<std::uint64_t>(model.family);
+/// The file that names the CPU or its nearest base.
+std::string platform_name(const Toml& platforms, const Lineage& cpu) {
+  std::string name = "common";
+  std::size_t least = SIZE_MAX;
+  for (const Toml& entry : platforms.members()) {
+    const auto kinship = cpu.kinship(platforms, entry.key());
+    if (kinship && kinship->distance < least) std::tie(name, least) = std::pair(entry.key(), kinship->distance);
+  }
+  return name;
 }
 
-/// The model's own file, under those of the user's files that name the model.
-Toml load_platform(const DataFolder& folder, const Toml& index, const CpuModel& model) {
-  const std::span<const Toml> platforms = index.members("platforms");
-  const auto own = std::find_if(platforms.begin(), platforms.end(),
-                                [&](const Toml& entry) { return lists_model(entry.items(), model); });
-  Toml platform = folder.load(own != platforms.end() ? own->key() : "common");
+/// The CPU's own file, under those of the user's files that apply to it.
+Toml load_platform(const DataFolder& folder, const Toml& index, const Lineage& cpu) {
+  Toml platform = folder.load(platform_name(index.at("platforms"), cpu));
   const std::span<const DataFile> built_in = uncore_data();
   for (const std::string& name : folder.user_names()) {
     const std::string path = fmt::format("uncore/{}.toml", lower(name));
     if (std::any_of(built_in.begin(), built_in.end(), [&](const DataFile& file) { return file.path == path; }))
       continue;
     Toml file = folder.load(name);
-    if (!lists_model(file.at("models").items(), model, file.number_or("family", listed_family))) continue;
+    if (!cpu.applies(file, file.at("models").key())) continue;
     file.inherit(platform);
     platform = std::move(file);
   }
@@ -63,10 +58,10 @@ SocketRegisters read_socket_registers(const Toml& table) {
           parse_choice(table.at("other_buses").text(), table.place() + ": other_buses", {"below", "above"}) == 0};
 }
 
-void read_energy_units(const Toml& table, const CpuModel& model, Uncore& uncore) {
-  uncore.has_energy = !lists_model(table.items("none"), model);  // Other vendors have them through perf.
+void read_energy_units(const Toml& table, const Lineage& cpu, Uncore& uncore) {
+  uncore.has_energy = !cpu.kinship(table, "none");  // Other vendors have them through perf.
   for (const Toml& unit : table.items("fixed_units")) {
-    if (!lists_model(unit.items("models"), model)) continue;
+    if (!cpu.applies(unit)) continue;
     uncore.fixed_energy_exponents[unit.at("domain").text()] = static_cast<int>(unit.at("exponent").number(31));
   }
 }
@@ -119,9 +114,10 @@ const BoxType* Uncore::find(std::string_view name) const {
 Uncore describe_uncore(const CpuModel& model) {
   const DataFolder folder(uncore_data(), "uncore");
   const Toml index = folder.load("models");
-  const Toml platform = load_platform(folder, index, model);
-  platform.allow_only(
-      {"base", "models", "family", "global", "sockets", "discovery_device", "style", "layout", "window", "box"});
+  const Lineage cpu(model);
+  const Toml platform = load_platform(folder, index, cpu);
+  platform.allow_only({"base", "models", "except", "family", "global", "sockets", "discovery_device", "style", "layout",
+                       "window", "box"});
   Uncore uncore{.model = model.id()};
   for (const Toml& box : platform.members("box")) {
     if (box.is_table() || box.flag()) uncore.types.push_back(read_box_type(box, platform));
@@ -129,8 +125,8 @@ Uncore describe_uncore(const CpuModel& model) {
   if (const Toml* global = platform.find("global")) uncore.global = read_global_control(*global);
   if (const Toml* sockets = platform.find("sockets")) uncore.sockets = read_socket_registers(*sockets);
   if (const Toml* device = platform.find("discovery_device")) uncore.discovery_device = device->number(UINT16_MAX);
-  uncore.dies_are_separate = lists_model(index.items("separate_dies"), model);
-  read_energy_units(index.at("energy"), model, uncore);
+  uncore.dies_are_separate = cpu.kinship(index, "separate_dies").has_value();
+  read_energy_units(index.at("energy"), cpu, uncore);
   return uncore;
 }
 

@@ -70,7 +70,8 @@ class NameIndex {
 
 using SourceList = std::vector<std::unique_ptr<Source>>;
 
-/// The files of --events, then those of events/ in the configuration.
+/// The files of --events, then those of events/ in the configuration. They go in front of `sources`, but for those that
+/// name only a CPU that this one is based on, which go last.
 void add_user_sources(SourceList& sources, const std::vector<std::string>& paths, const CpuModel& model,
                       const CoreRules& rules);
 void add_intel_sources(SourceList& sources, const std::string& given_folder, const CpuModel& model, CoreType type);

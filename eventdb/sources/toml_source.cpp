@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "pmukit/eventdb/generation.hpp"
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
@@ -79,7 +79,7 @@ class TomlSource : public Source {
     if (!loader_) return;
     const Toml file = loader_();
     loader_ = nullptr;
-    file.allow_only({"models", "events", "withheld"});
+    file.allow_only({"models", "except", "events", "withheld"});
     for (const Toml& entry : file.members("events")) definitions_.push_back(read_definition(entry));
     for (const Toml& entry : file.items("withheld")) {
       entry.allow_only({"reason", "names"});
@@ -98,21 +98,6 @@ class TomlSource : public Source {
   NameIndex index_;
 };
 
-bool is_for_model(const Toml& file, const CpuModel& model, const CoreRules& rules) {
-  const auto models = file.items("models");
-  return models.empty() || std::any_of(models.begin(), models.end(), [&](const Toml& item) {
-           if (model_matches(item.text(), model) || equal_ignoring_case(item.text(), rules.core.generation))
-             return true;
-           if (DataFolder(eventdb_data(), "cpus").has(item.text()))
-             return equal_ignoring_case(item.text(), rules.model);
-           try {
-             return model_name(parse_model(item.text())) == rules.model && !lower(item.text()).starts_with("genuine");
-           } catch (const Error& error) {
-             item.fail(error.what());
-           }
-         });
-}
-
 }  // namespace
 
 void add_user_sources(SourceList& sources, const std::vector<std::string>& paths, const CpuModel& model,
@@ -122,13 +107,19 @@ void add_user_sources(SourceList& sources, const std::vector<std::string>& paths
   for (const std::string& name : folder.user_names()) {
     all.push_back(fmt::format("{}/events/{}.toml", config_folder(), name));
   }
+  if (all.empty()) return;
+  const Lineage lineage(model, rules.core.generation);
+  std::ptrdiff_t in_front = 0;
   // These are read at once: a mistake in a file that the user wrote must not pass unseen.
   for (const std::string& path : all) {
     Toml file = Toml::load(path);
-    if (!is_for_model(file, model, rules)) continue;
+    const bool for_all = file.items("models").empty() && !lineage.excepted(file);
+    const auto kinship = lineage.kinship(file, "models");
+    if (!for_all && !kinship) continue;
     auto source = std::make_unique<TomlSource>(user_source, false, [&file] { return std::move(file); });
     source->load();
-    sources.push_back(std::move(source));
+    // Codes written for an older relative must not hide what is known about this CPU itself.
+    sources.insert(kinship && kinship->inherited ? sources.end() : sources.begin() + in_front++, std::move(source));
   }
 }
 

@@ -123,7 +123,7 @@ BOOST_AUTO_TEST_CASE(every_core_with_load_latency_has_its_pebs_facts) {
     for (const CoreType type : core_types(model)) {
       const CorePmu core = describe_core(model, type);
       if (!core.latency) continue;
-      const auto facts = find_pebs_facts(core.generation);
+      const auto facts = find_pebs_facts({model, type});
       BOOST_TEST((facts && facts->is_precise(core.latency->code)), core.generation);
     }
   }

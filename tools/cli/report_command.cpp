@@ -54,7 +54,7 @@ std::optional<RawDump> raw_dump_of(const Arguments& arguments) {
   const CpuModel model = parse_model(arguments.text("model"));
   if (model.hybrid && !arguments.has("core-type"))
     bad_input("{} has several types of core; give --core-type", arguments.text("model"));
-  RawDump dump{describe_core(model, parse_core_type(arguments.text("core-type"), model)).generation};
+  RawDump dump{model, parse_core_type(arguments.text("core-type"), model)};
   if (arguments.has("pebs-format")) dump.format = arguments.number("pebs-format", 0, 1, newest_pebs_format);
   dump.event =
       PebsEvent(parse_choice(arguments.text("pebs-event", "loads"), "--pebs-event", {"loads", "stores", "other"}));

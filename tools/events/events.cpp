@@ -100,8 +100,9 @@ Result list_events(const ModelEvents& events, const std::vector<std::string>& pa
     if (column.name != "name" && column.name != "unit" && column.name != "config") column.show = Show::hidden;
   }
   table.columns.insert(table.columns.end(), {{"note", Show::hidden}, {"description"}});
+  const Lineage lineage(events.model(), events.core().pmu.generation);
   for (const Event& event : all) {
-    std::string description = event.description.empty() ? event_meaning(event.known_as) : event.description;
+    std::string description = event.description.empty() ? event_meaning(event.known_as, lineage) : event.description;
     if (description.empty()) description = event.terms.empty() ? catalogue.description_of(event.name) : bits_of(event);
     table.rows.push_back(event_cells(event));
     table.rows.back().insert(table.rows.back().end(), {event.incomplete, description});

@@ -20,13 +20,13 @@ struct Explanation {
   std::string meaning;
 };
 
-std::string meaning_of(const Event& event, const Naming& naming) {
+std::string meaning_of(const Event& event, const Naming& naming, const Lineage& core) {
   std::vector<const Event*> candidates{&event};
   for (const Event& named : naming.exact) candidates.push_back(&named);
   for (const Event* one : candidates) {
     // A name with a modifier no longer means what the name alone does.
     const bool changed = one == &event && !naming.related.empty() && naming.exact.empty();
-    if (std::string meaning = event_meaning(one->known_as); !meaning.empty() && !changed) return meaning;
+    if (std::string meaning = event_meaning(one->known_as, core); !meaning.empty() && !changed) return meaning;
   }
   for (const Event* one : candidates) {
     if (!one->description.empty()) return one->description;
@@ -34,9 +34,10 @@ std::string meaning_of(const Event& event, const Naming& naming) {
   return "";
 }
 
-Explanation explain_one(const Event& event, const Core& core) {
+Explanation explain_one(const Event& event, const CpuModel& model, const Core& core) {
   const Naming naming(core.catalogue, event);
-  Explanation explanation{event, &core, naming.names(), naming.in_words(), meaning_of(event, naming)};
+  Explanation explanation{event, &core, naming.names(), naming.in_words(),
+                          meaning_of(event, naming, {model, core.pmu.generation})};
   if (explanation.meaning.empty() && !naming.exact.empty())
     explanation.meaning = core.catalogue.description_of(naming.exact.front().known_as);
   if (event.unit == software_unit) explanation.identity = "counted by the kernel";
@@ -159,7 +160,7 @@ Result show_events(const ModelEvents& events, const std::vector<std::string>& te
   std::vector<Explanation> explanations;
   for (const std::string& text : split_all_events(texts)) {
     const auto [found, core] = events.inspect(text);
-    for (const Event& event : found) explanations.push_back(explain_one(event, *core));
+    for (const Event& event : found) explanations.push_back(explain_one(event, events.model(), *core));
   }
   return explained(events, explanations, true);
 }
@@ -169,7 +170,7 @@ Result explain_events(const ModelEvents& events, const std::vector<std::string>&
   for (const std::string& text : split_all_events(texts)) {
     try {
       const auto [found, core] = events.inspect(text);
-      for (const Event& event : found) explanations.push_back(explain_one(event, *core));
+      for (const Event& event : found) explanations.push_back(explain_one(event, events.model(), *core));
     } catch (const UnknownEvent& unknown) {
       if (unknown.models().empty()) throw;
       explanations.push_back({.event = {.name = text, .unit = ""},

@@ -30,7 +30,7 @@ bool kernel_has_pmu(Host& host) {
 }
 
 Event store_event(Host& host, const Core& core) {
-  const auto facts = find_pebs_facts(core.pmu.generation);
+  const auto facts = find_pebs_facts({host.model(), core.pmu.generation});
   if (!facts || !facts->store_code)
     refuse("{} cannot sample stores: Intel's cores can from Sandy Bridge on", host.title());
   Event event = core.catalogue.resolve(fmt::format("{}/config={:#x}/", core.pmu.perf_name, *facts->store_code)).at(0);
@@ -162,7 +162,7 @@ class RecordPlanner {
     std::set_intersection(cpus_.begin(), cpus_.end(), core.cpus.begin(), core.cpus.end(), std::back_inserter(cpus));
     for (const CpuId cpu : cpus) plan_.locks.push_back(global_control(cpu));
     expect_alone(core.pmu, events);
-    const auto facts = find_pebs_facts(core.pmu.generation);
+    const auto facts = find_pebs_facts({host_.model(), core.pmu.generation});
     const bool has_latency = std::any_of(events.begin(), events.end(),
                                          [&](const Event& e) { return is_load_latency(core.pmu, e.encoding); });
     std::map<int, std::size_t> leaders;

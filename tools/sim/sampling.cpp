@@ -108,7 +108,7 @@ const PebsFacts& Sampling::facts_of(const CoreSpec& core) {
   if (!facts_.contains(&core)) {
     const CpuModel model{"GenuineIntel", 6, spec_.model, spec_.stepping, "", spec_.core_types.size() > 1};
     const CoreType type{static_cast<int>(core.leaf_1a >> 24), static_cast<int>(core.leaf_1a & low_bits(24))};
-    facts_[&core] = find_pebs_facts(describe_core(model, type).generation).value_or(PebsFacts{});
+    facts_[&core] = find_pebs_facts({model, type}).value_or(PebsFacts{});
   }
   return facts_[&core];
 }

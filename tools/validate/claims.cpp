@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "pmukit/eventdb/core_rules.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -27,7 +26,7 @@ std::string role_of(std::string_view term) {
 
 class ClaimReader {
  public:
-  explicit ClaimReader(std::span<const std::string> families) : families_(families) {}
+  explicit ClaimReader(Lineage core) : core_(std::move(core)) {}
 
   /// Roles and kernels, which the claims of every file may use.
   void read_definitions(const Toml& file) {
@@ -35,7 +34,7 @@ class ClaimReader {
     for (const Toml& block : file.items("roles")) {
       const bool ours = applies(block);
       for (const Toml& role : block.members()) {
-        if (equal_ignoring_case(role.key(), "cores")) continue;
+        if (equal_ignoring_case(role.key(), "cores") || equal_ignoring_case(role.key(), "except")) continue;
         known_roles_.insert(lower(role.key()));
         if (role.text().find('$') != std::string::npos) role.fail("a role stands for events, not for other roles");
         if (ours) set_.roles[lower(role.key())] = role.text();
@@ -54,17 +53,7 @@ class ClaimReader {
   ClaimSet take() { return std::move(set_); }
 
  private:
-  [[nodiscard]] bool applies(const Toml& table) const {
-    bool ours = table.find("cores") == nullptr;
-    for (const Toml& core : table.items("cores")) {
-      const std::string name = lower(trim(core.text()));
-      if (!cpu_files_.has(name) && !event_files_.has(name))
-        core.fail(fmt::format("'{}' is neither a generation, such as skylake-sp, nor a family, such as haswell-family",
-                              name));
-      ours = ours || std::count(families_.begin(), families_.end(), name) > 0;
-    }
-    return ours;
-  }
+  [[nodiscard]] bool applies(const Toml& table) const { return core_.applies(table, "cores"); }
 
   void read_kernel(const Toml& table) {
     table.allow_only({"asm", "init", "size", "unroll"});
@@ -130,7 +119,7 @@ class ClaimReader {
   }
 
   void read_count(const Toml& table) {
-    table.allow_only({"name", "event", "counts", "tolerance", "needs", "less_idle", "indicative", "cores"});
+    table.allow_only({"name", "event", "counts", "tolerance", "needs", "less_idle", "indicative", "cores", "except"});
     Claim claim = read_common(table, Claim::Form::count, table.at("event"));
     for (const Toml& count : table.at("counts").members())
       add_count(claim, count, count.key(), real_within(count, 0, 1e12));
@@ -139,7 +128,7 @@ class ClaimReader {
 
   void read_relation(const Toml& table) {
     table.allow_only({"name", "event", "equals", "times", "every_counter", "same_pass", "kernels", "tolerance", "needs",
-                      "less_idle", "indicative", "cores"});
+                      "less_idle", "indicative", "cores", "except"});
     const bool every_counter = table.flag_or("every_counter", false);
     if (every_counter == (table.find("equals") != nullptr))
       table.fail("a relation has either 'equals' or 'every_counter'");
@@ -156,8 +145,8 @@ class ClaimReader {
   }
 
   void read_question(const Toml& table) {
-    table.allow_only(
-        {"name", "text", "event", "over", "kernel", "without", "same_pass", "answers", "needs", "less_idle", "cores"});
+    table.allow_only({"name", "text", "event", "over", "kernel", "without", "same_pass", "answers", "needs",
+                      "less_idle", "cores", "except"});
     Claim claim = read_common(table, Claim::Form::question, table.at("event"));
     claim.question = table.at("text").text();
     if (const Toml* over = table.find("over")) claim.other = read_sum(*over);
@@ -173,9 +162,7 @@ class ClaimReader {
     keep(table, std::move(claim));
   }
 
-  std::span<const std::string> families_;
-  DataFolder cpu_files_{eventdb_data(), "cpus"};
-  DataFolder event_files_{eventdb_data(), "events"};
+  Lineage core_;
   ClaimSet set_;
   std::set<std::string> known_roles_;
   std::size_t counts_ = 0;
@@ -203,14 +190,7 @@ std::optional<std::vector<std::string>> ClaimSet::terms_of(std::string_view sum)
   return terms;
 }
 
-std::vector<std::string> families_of(const CpuModel& model, CoreType type) {
-  const CoreRules rules = load_core_rules(model, type);
-  std::vector<std::string> names = rules.event_files;
-  names.insert(names.end(), {rules.model, rules.core.generation});
-  return names;
-}
-
-ClaimSet load_claims(std::span<const std::string> families, std::span<const std::string> files) {
+ClaimSet load_claims(const Lineage& core, std::span<const std::string> files) {
   const DataFolder folder(validate_data(), "claims");
   std::vector<std::string> names = folder.names();
   // A user's roles come last, and so win.
@@ -221,7 +201,7 @@ ClaimSet load_claims(std::span<const std::string> families, std::span<const std:
   all.reserve(names.size() + files.size());
   for (const std::string& name : names) all.push_back(folder.load(name));
   for (const std::string& path : files) all.push_back(Toml::load(path));
-  ClaimReader reader(families);
+  ClaimReader reader(core);
   for (const Toml& file : all) reader.read_definitions(file);
   for (const Toml& file : std::span(all).subspan(files.empty() ? 0 : names.size()))
     reader.read_claims(file, !files.empty());

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/support/data_files.hpp"
 #include "pmukit/tools/validate/assembly.hpp"
 
@@ -61,11 +62,8 @@ struct ClaimSet {
   [[nodiscard]] std::optional<std::vector<std::string>> terms_of(std::string_view sum) const;
 };
 
-/// The names by which a `cores` list may name a core: its generation, and the files of its built-in events.
-[[nodiscard]] std::vector<std::string> families_of(const CpuModel& model, CoreType type);
-
 /// The built-in files, those of claims/ in the configuration, then `files`. If there are `files`, only their claims are
 /// kept.
-[[nodiscard]] ClaimSet load_claims(std::span<const std::string> families, std::span<const std::string> files);
+[[nodiscard]] ClaimSet load_claims(const Lineage& core, std::span<const std::string> files);
 
 }  // namespace pmukit

@@ -48,7 +48,7 @@ class Validation {
         request_(request),
         placement_(place_kernels(host, request.where)),
         options_{placement_.pinned[0], {.as_root = request.where.subject.as_root}, request.timeout},
-        claims_(load_claims(families_of(host.model(), host.core_of(options_.cpu).type), request.claim_files)),
+        claims_(load_claims(Lineage(host.model(), host.core_of(options_.cpu).type), request.claim_files)),
         specimens_(host, options_, claims_) {
     events_ = split_all_events(request.events);
     if (events_.size() > max_events) bad_input("at most {} events can be validated at once", max_events);

@@ -16,7 +16,7 @@ void each_claimed_event(const std::string& name, const CatalogueOptions& options
   const auto boxes = box_encoder(model);
   for (const CoreType type : core_types(model)) {
     const Catalogue catalogue(model, type, describe_core(model, type), boxes.get(), options);
-    const ClaimSet claims = load_claims(families_of(model, type), {});
+    const ClaimSet claims = load_claims(Lineage(model, type), {});
     std::set<std::string> terms;
     for (const Claim& claim : claims.claims) {
       for (const std::string& sum : {claim.event, claim.other}) {
