@@ -141,19 +141,23 @@ void EventBits::take_words(std::vector<std::uint64_t> words) {
 bool EventBits::take_whole_register(const std::string& name, const Term& term) {
   if (name == "config") {
     put_config(term_number(term, UINT64_MAX));
+    raw_registers_.insert(BoxField::in_control);
     return true;
   }
   if (name == "config1" || name == "config2") {
     const std::uint64_t value = term_number(term, UINT64_MAX);
     const std::size_t first = name == "config1" ? 0 : 2;
-    put_filter(first, value & UINT32_MAX);
-    put_filter(first + 1, value >> 32);
+    for (const auto& [index, half] : {std::pair{first, value & UINT32_MAX}, {first + 1, value >> 32}}) {
+      put_filter(index, half);
+      if (half != 0) raw_registers_.insert(static_cast<int>(index));
+    }
     return true;
   }
   for (std::size_t index = 0; index < filters_.size(); ++index) {
     if (type_.filters[index].name != name) continue;
     put_filter(index, term_number(term, UINT64_MAX));
     filter_masks_[index] = type_.fields.known_bits(static_cast<int>(index));
+    raw_registers_.insert(static_cast<int>(index));
     return true;
   }
   return false;
@@ -213,10 +217,46 @@ std::string EventBits::value_names(const std::string& field) const {
   return ", or one of " + join(parts, ", ");
 }
 
+bool EventBits::has_need(const FieldNeed& need) const {
+  return std::binary_search(need.events.begin(), need.events.end(), type_.event_code(config_)) &&
+         (need.umask == 0 || (box_umask.get(config_) & need.umask) != 0);
+}
+
+/// A field that some events are known to need does nothing for the others. One that no event lists may act on any.
+bool EventBits::can_use(const BoxField& filter_field) const {
+  bool serves_others = false;
+  for (const FieldNeed& need : type_.needs) {
+    const bool listed = std::any_of(need.defaults.begin(), need.defaults.end(),
+                                    [&](const auto& entry) { return entry.first == filter_field.name; });
+    if (has_need(need) && (listed || !need.caution.empty())) return true;
+    serves_others = serves_others || listed;
+  }
+  if (filter_field.name == "tid" && raw_registers_.contains(filter_field.filter)) return given("tid_en");
+  const auto& watchers = type_.watches_counter0;
+  return !serves_others || std::binary_search(watchers.begin(), watchers.end(), type_.event_code(config_));
+}
+
+/// The hardware would ignore them, and the count would pass for a filtered one.
+void EventBits::refuse_idle_filters() const {
+  for (const BoxField& field : type_.fields.all) {
+    if (field.filter == BoxField::in_control || !typed_.contains(field.name) || get(field) == 0 || can_use(field)) {
+      continue;
+    }
+    std::string advice = field.name == "tid" ? "Add tid_en=1, or leave it out" : "Leave it out";
+    const std::uint64_t whole = filters_[field.filter];
+    const int next = field.filter + 1;
+    if (raw_registers_.contains(field.filter) && next < std::ssize(filters_) &&
+        (whole & ~type_.fields.known_bits(next)) == 0) {
+      advice += fmt::format(". If the value is for the next register, write {}={:#x}", type_.filters[next].name, whole);
+    }
+    bad_input("it sets {}={:#x} in {}, which this event ignores. {}", field.name, get(field),
+              type_.filters[field.filter].name, advice);
+  }
+}
+
 void EventBits::meet(const FieldNeed& need, Event& event) {
+  if (!has_need(need)) return;
   const std::uint64_t umask = box_umask.get(config_);
-  if (!std::binary_search(need.events.begin(), need.events.end(), type_.event_code(config_))) return;
-  if (need.umask != 0 && (umask & need.umask) == 0) return;
   if (!need.caution.empty()) event.caution = need.caution;
   if ((umask & need.umask_must_have) != need.umask_must_have) {
     bad_input("this event counts nothing unless its umask includes {:#x}", need.umask_must_have);
@@ -231,6 +271,9 @@ void EventBits::meet(const FieldNeed& need, Event& event) {
   }
   for (const auto& [name, value] : need.defaults) {
     const BoxField& field = *type_.fields.find(name);
+    if (!chosen && value != 0 && raw_registers_.contains(field.filter)) {
+      bad_input("with {0}=0, as the raw value has it, this event matches nothing; add {0}={1:#x}", name, value);
+    }
     put(field, chosen ? get(field) : value);
   }
 }
@@ -251,11 +294,12 @@ void EventBits::check() const {
 }
 
 void EventBits::finish(Event& event) {
+  refuse_idle_filters();
   const BoxField* thread = type_.fields.find("tid");
   const BoxField* by_thread = type_.fields.find("tid_en");
   if (thread != nullptr && by_thread != nullptr) {
     // The hardware ignores the one without the other.
-    if (given("tid") && !typed_.contains("tid_en")) put(*by_thread, 1);
+    if (given("tid") && !typed_.contains("tid_en") && !raw_registers_.contains(thread->filter)) put(*by_thread, 1);
     if (get(*by_thread) != 0) put(*thread, get(*thread));
   }
   for (const FieldNeed& need : type_.needs) meet(need, event);

@@ -37,6 +37,9 @@ class EventBits {
   [[nodiscard]] bool given(const std::string& name) const;
   [[nodiscard]] std::string value_names(const std::string& field) const;
   [[noreturn]] void fail_unknown(const Term& term) const;
+  [[nodiscard]] bool has_need(const FieldNeed& need) const;
+  [[nodiscard]] bool can_use(const BoxField& filter_field) const;
+  void refuse_idle_filters() const;
   void meet(const FieldNeed& need, Event& event);
   void check() const;
 
@@ -45,6 +48,7 @@ class EventBits {
   std::vector<std::uint64_t> filters_;
   std::vector<std::uint64_t> filter_masks_;
   std::set<std::string> typed_;
+  std::set<int> raw_registers_;  ///< By BoxField::filter: those typed as one number, which gain no bit.
   bool filters_are_defaults_ = false;
 };
 

@@ -289,6 +289,13 @@ BOOST_AUTO_TEST_CASE(a_threshold_on_counter_0_needs_an_occupancy_event) {
   BOOST_TEST(bench.written(msr(0, 0xe02)).at(1) == 0x140001fU);
 }
 
+BOOST_AUTO_TEST_CASE(a_threshold_on_counter_0_stays_with_its_own_occupancy_event) {
+  BoxBench bench("sapphirerapids,sockets=1,cores=2");
+  const std::string watcher = "uncore_cha_0/event=0x1f,thresh=1/";
+  const std::string two = "uncore_cha_0/event=0x11,umask=0x1/,uncore_cha_0/config=0xc817fe00000136/,";
+  BOOST_TEST(fails(Fault::bad_input, {"occupancy event"}, [&] { bench.count(two + watcher); }));
+}
+
 BOOST_AUTO_TEST_CASE(one_thread_id_sees_all_of_a_cpus_misses) {
   BoxBench bench("sandybridge-ep");
   int matches = 0;
