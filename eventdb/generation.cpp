@@ -36,6 +36,8 @@ std::vector<std::string> read_texts(const Toml& file, std::string_view key) {
 
 std::uint16_t read_code(const Toml& table, std::string_view key) { return table.at(key).number(0xffff); }
 
+std::uint32_t read_msr_address(const Toml& table) { return table.at("msr").number(UINT32_MAX); }
+
 std::uint32_t counters_or_none(const Toml& table, std::string_view key) {
   const Toml* list = table.find(key);
   return list != nullptr ? read_counter_list(*list) : 0;
@@ -86,8 +88,7 @@ ExtraRegister read_extra(const Toml& entry) {
   const bool shared =
       parse_choice(entry.text_or("scope", "thread"), entry.place() + ": scope", {"thread", "core"}) == 1;
   return {terms[parse_choice(entry.at("term").text(), entry.place() + ": term", terms)], read_code(entry, "code"),
-          static_cast<std::uint32_t>(entry.at("msr").number(UINT32_MAX)), entry.at("valid").number(),
-          shared ? Sharing::core : Sharing::thread};
+          read_msr_address(entry), entry.at("valid").number(), shared ? Sharing::core : Sharing::thread};
 }
 
 LatencyRecipe read_latency(const Toml& table) {
@@ -145,6 +146,10 @@ void read_core(const Toml& file, CoreRules& rules) {
   CorePmu& core = rules.core;
   core.direct = file.flag_or("direct", true);
   core.prefetcher_bits = file.number_or("prefetcher_bits", 0);
+  for (const Toml& entry : file.items("more_prefetchers")) {
+    entry.allow_only({"msr", "bits"});
+    core.more_prefetchers.push_back({read_msr_address(entry), entry.at("bits").number()});
+  }
   read_fixed(file, rules);
   for (const Toml& entry : file.items("extras")) core.extras.push_back(read_extra(entry));
   if (const Toml* table = file.find("latency")) core.latency = read_latency(*table);
@@ -164,10 +169,10 @@ void read_core(const Toml& file, CoreRules& rules) {
 }
 
 void check_cpu_keys(const Toml& file) {
-  file.allow_only({"base",        "models", "aliases",    "cores",  "direct",       "opaque_codes",
-                   "event_bits",  "events", "box_events", "libpfm", "libpfm_boxes", "prefetcher_bits",
-                   "taken_alone", "extras", "counters",   "fixed",  "constraints",  "unlisted_constraints",
-                   "latency",     "errata"});
+  file.allow_only({"base",        "models", "aliases",         "cores",  "direct",       "opaque_codes",
+                   "event_bits",  "events", "box_events",      "libpfm", "libpfm_boxes", "prefetcher_bits",
+                   "taken_alone", "extras", "counters",        "fixed",  "constraints",  "unlisted_constraints",
+                   "latency",     "errata", "more_prefetchers"});
 }
 
 }  // namespace

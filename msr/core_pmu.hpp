@@ -75,6 +75,11 @@ struct Remedy {
   std::uint64_t bits = 0;
 };
 
+struct MsrBits {
+  std::uint32_t address = 0;
+  std::uint64_t bits = 0;
+};
+
 /// One type of core: its generation's description, joined with what CPUID says.
 struct CorePmu {
   std::string generation;              ///< "haswell-ep"; "architectural" for an Intel model that we do not know.
@@ -89,7 +94,8 @@ struct CorePmu {
   std::vector<CodeRange> corrupts_sibling;   ///< These leak into the sibling's counter of the same number.
   std::vector<std::uint64_t> reset_selects;  ///< Run on counters 0.. before events are added (AAK100).
   std::vector<Remedy> remedies;
-  std::uint64_t prefetcher_bits = 0;  ///< The bits of MSR 0x1A4 that are known to turn a prefetcher off.
+  std::uint64_t prefetcher_bits = 0;      ///< The bits of MSR 0x1A4 that are known to turn a prefetcher off.
+  std::vector<MsrBits> more_prefetchers;  ///< Such bits in other registers.
   /// Every erratum of this model and stepping with what is done about it, one sentence each.
   std::vector<std::string> errata;
 };
