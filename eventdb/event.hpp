@@ -41,7 +41,13 @@ struct Event {
 
   /// A derived event is the sum of its terms, each times its sign, and has no encoding of its own.
   std::vector<Event> terms;
-  int sign = 1;
+  int sign = 1;  ///< Any whole factor.
+
+  bool weak_group = false;  ///< Its group is split if it does not fit into one pass.
+  /// What perf's terms ask of sampling. Counting ignores them.
+  std::uint64_t period = 0;
+  std::uint64_t frequency = 0;
+  std::vector<std::string> sampling_terms;  ///< The others, as typed: "call-graph=fp".
 };
 
 }  // namespace pmukit
