@@ -46,6 +46,7 @@ void CoreDraft::define_listed(const Definition& definition) {
       {"AnyThread", evtsel::any_thread},     {"Invert", evtsel::invert},  {"Equal", evtsel::equal},
       {"CounterMask", evtsel::counter_mask}, {"UMaskExt", evtsel::umask2}};
   for (const auto& [key, field] : fields) config_ = field.set(config_, definition.listed.number(key));
+  config_ |= evtsel::umask2.set(0, definition.listed.number("UMask2"));  // The name that Intel has announced for it.
   has_code_ = true;
   taken_alone_ = definition.listed.number("TakenAlone") != 0;
   if (const std::uint64_t address = definition.listed.number("MSRIndex"); address != 0) {
@@ -94,6 +95,30 @@ void CoreDraft::set_extra(std::string_view term, std::uint64_t value, bool named
   extra_listed_ = false;
 }
 
+/// `msr_0x3e0=` and nanoBench's `MSR_3E0H=` name a register by its address, and a CPU's file may give it any other
+/// term.
+bool CoreDraft::take_register_term(const Term& term, bool named) {
+  const auto address = term.name.starts_with("msr_") ? to_number(std::string_view(term.name).substr(4)) : std::nullopt;
+  const auto& described = rules_->core.extras;
+  if (!address &&
+      std::none_of(described.begin(), described.end(), [&](const auto& one) { return one.term == term.name; })) {
+    return false;
+  }
+  if (!term.value) bad_input("'{}' needs a value", term.name);
+  const std::uint64_t value = parse_number(*term.value, term.name);
+  const ExtraRegister* own = extra_register();
+  if (!address || (own != nullptr && own->address == address)) {
+    set_extra(address ? own->term : term.name, value, named);
+    return true;
+  }
+  if (*address > UINT32_MAX) bad_input("{:#x} is not the address of an MSR", *address);
+  if (is_counter_control(*address)) bad_input("MSR {:#x} controls the counters, so an event cannot set it", *address);
+  std::erase_if(attached_, [&](const Extra& earlier) { return earlier.address == address; });
+  attached_.push_back(
+      {.name = hex(*address), .address = static_cast<std::uint32_t>(*address), .value = value, .attached = true});
+  return true;
+}
+
 void CoreDraft::apply_term(const Term& term, bool named) {
   const std::string_view name = term.name == "t"        ? "any"
                                 : term.name == "thresh" ? "cmask"
@@ -106,6 +131,8 @@ void CoreDraft::apply_term(const Term& term, bool named) {
   if (name == "config1") return set_extra("", number(0, UINT64_MAX), named);
   if (name == "ldlat") return set_extra(name, number(min_latency_threshold, latency_threshold.max()), named);
   if (name == "offcore_rsp" || name == "frontend") return set_extra(name, number(0, UINT64_MAX), named);
+  if (name == "offmodule_rsp") return set_extra("offcore_rsp", number(0, UINT64_MAX), named);
+  if (take_register_term(term, named)) return;
   for (const Field& half : {offcore_request, offcore_response}) {
     if (name == half.name) return set_extra("offcore_rsp", half.set(extra_.value_or(0), number(0, half.max())), named);
   }
@@ -124,7 +151,7 @@ void CoreDraft::apply_term(const Term& term, bool named) {
   if (field == typed_fields.end()) {
     bad_input(
         "unknown term '{}'; a core event takes event, umask, cmask, inv, edge, any, in_tx, in_tx_cp, eq, umask2, "
-        "ldlat, offcore_rsp, frontend, config, config1, counter and name",
+        "ldlat, offcore_rsp, frontend, msr_ADDRESS, config, config1, counter and name",
         name);
   }
   const std::uint64_t value = number(0, field->max());
@@ -136,12 +163,14 @@ void CoreDraft::apply_term(const Term& term, bool named) {
 
 void CoreDraft::apply(std::span<const Term> terms, bool named) {
   std::set<std::string_view> seen;
-  // Fields lie over the whole word, wherever it stands.
-  for (const bool whole : {true, false}) {
+  // Fields lie over the whole word, wherever it stands, and what an MSR's address means depends on the code.
+  const auto rank = [](const Term& term) { return term.name == "config" ? 0 : term.name.starts_with("msr_") ? 2 : 1; };
+  for (const int turn : {0, 1, 2}) {
     for (const Term& term : terms) {
-      if ((term.name == "config") != whole) continue;
+      if (rank(term) != turn) continue;
       if (!seen.insert(term.name).second) bad_input("'{}' is given twice", term.name);
-      if (named && (whole || term.name == "event")) bad_input("a name cannot be given another '{}'", term.name);
+      if (named && (term.name == "config" || term.name == "event"))
+        bad_input("a name cannot be given another '{}'", term.name);
       apply_term(term, named);
     }
   }
@@ -220,17 +249,26 @@ void CoreDraft::finish_extra(Event& event) const {
     event.incomplete = "how to enable load latency on this CPU is not known; a file in cpus/ can say it";
   if (used->term == "frontend") event.taken_alone = true;
   for (const ExtraRegister& other : rules_->core.extras) {
-    if (other.term == used->term && other.address != used->address) event.alternatives.push_back(encoding_with(other));
+    // An event has one set of counters, so a code that is tied to others is no alternative.
+    const bool same_counters = constrained_counters(other.code) == constrained_counters(used->code);
+    if (other.term == used->term && other.address != used->address && same_counters)
+      event.alternatives.push_back(encoding_with(other));
   }
+}
+
+std::uint32_t CoreDraft::constrained_counters(std::uint64_t config) const {
+  std::uint32_t counters = UINT32_MAX;
+  for (const Constraint& constraint : rules_->constraints) {
+    const bool overruled = constraint.unless_listed && listed_counters_;
+    if (!overruled && constraint.codes.contains(config)) counters &= constraint.counters;
+  }
+  return counters;
 }
 
 void CoreDraft::finish_counters(Event& event) const {
   const std::uint64_t config = event.encoding.config;
   const std::uint32_t present = event.counters;
-  for (const Constraint& constraint : rules_->constraints) {
-    const bool overruled = constraint.unless_listed && listed_counters_;
-    if (!overruled && constraint.codes.contains(config)) event.counters &= constraint.counters;
-  }
+  event.counters &= constrained_counters(config);
   if (const auto& recipe = rules_->core.latency; recipe && recipe->code == evtsel::code.get(config)) {
     event.counters &= recipe->counters;
     event.taken_alone = event.taken_alone || recipe->taken_alone;
@@ -248,10 +286,17 @@ void CoreDraft::finish(Event& event) const {
   event.encoding = {config_};
   event.counters = rules_->core.counters.general;
   if (modes_) std::tie(event.user, event.kernel) = *modes_;
+  if (!attached_.empty() && !rules_->core.direct) bad_input("pmukit writes MSRs on Intel CPUs only");
   if (rules_->opaque_codes) return;
   check_features();
   if (rules_->core.direct && evtsel::event.get(config_) == 0) finish_fixed(event);
   finish_extra(event);
+  if (!attached_.empty()) {
+    if (event.counters == 0) bad_input("an event of a fixed counter takes no MSR of its own");
+    event.fixed.reset();
+    event.alternatives.clear();
+    event.encoding.extra.insert(event.encoding.extra.end(), attached_.begin(), attached_.end());
+  }
   finish_counters(event);
   if (evtsel::invert.get(config_) != 0 && evtsel::counter_mask.get(config_) == 0) {
     event.caution = "inv has no effect while cmask is 0";

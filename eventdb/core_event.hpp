@@ -26,7 +26,9 @@ class CoreDraft {
   void apply_term(const Term& term, bool named);
   void set_config(std::uint64_t config);
   void set_extra(std::string_view term, std::uint64_t value, bool named);
+  [[nodiscard]] bool take_register_term(const Term& term, bool named);
   [[nodiscard]] const ExtraRegister* extra_register() const;
+  [[nodiscard]] std::uint32_t constrained_counters(std::uint64_t config) const;
   void check_features() const;
   void finish_fixed(Event& event) const;
   void finish_extra(Event& event) const;
@@ -38,6 +40,7 @@ class CoreDraft {
   std::string extra_term_;  ///< Empty if the value is for whichever register the code has.
   std::optional<std::uint64_t> extra_;
   bool extra_listed_ = false;
+  std::vector<Extra> attached_;                   ///< MSRs that no file ties to the code.
   std::optional<ExtraRegister> listed_register_;  ///< For a core whose registers only Intel's list knows.
   std::optional<std::uint32_t> listed_counters_;
   std::optional<std::pair<bool, bool>> modes_;  ///< User and kernel, if the bits of a raw code give them.

@@ -25,6 +25,9 @@ struct CodeSet {
 /// None if `list` is null.
 [[nodiscard]] CodeSet read_codes(const Toml* list);
 
+/// Whether an MSR is one that pmukit or the kernel programs the counters by, which no event may claim as its extra one.
+[[nodiscard]] bool is_counter_control(std::uint64_t address);
+
 struct Constraint {
   CodeSet codes;
   std::uint32_t counters = 0;
@@ -50,6 +53,8 @@ struct CoreRules {
   std::map<std::string, std::string> substitutes;  ///< Names that an erratum gives another meaning.
   int event_bits = 8;
   bool opaque_codes = false;  ///< The layout of the control register is unknown.
+  bool unconfirmed_names =
+      false;  ///< Its built-in names are a relative's, and were never compared with a list of its own.
   std::vector<std::string> event_files;
   std::vector<std::string> box_event_files;
   std::string libpfm;  ///< libpfm4's name for the core, and the prefix of its names for the boxes.
@@ -69,6 +74,7 @@ struct ModelFile {
   std::string name;
   Toml toml;
   std::optional<Toml> core;  ///< Of a part with `cores`, the entry of the type that was asked for.
+  bool is_a_guess = false;   ///< See CpuIndex::is_a_guess.
 };
 
 [[nodiscard]] ModelFile find_model_file(const CpuModel& model, CoreType type);

@@ -80,9 +80,9 @@ bool ModelPattern::covers(const CpuModel& model) const {
 CpuIndex::CpuIndex() {
   const DataFolder folder(eventdb_data(), "cpus");
   for (const std::string& name : folder.user_names()) entries_.push_back(read_user_entry(folder, name, user_texts_));
-  const std::size_t users = entries_.size();
+  users_ = entries_.size();
   for (const CpuEntry& entry : built_in_cpus()) {
-    if (entry_named(std::span(entries_).first(users), entry.name) == nullptr) entries_.push_back(entry);
+    if (entry_named(std::span(entries_).first(users_), entry.name) == nullptr) entries_.push_back(entry);
   }
 }
 
@@ -110,6 +110,21 @@ const CpuEntry& CpuIndex::describing(const CpuModel& model) const {
     }
   }
   return best != nullptr ? *best : *find(unknown_vendor_file);
+}
+
+bool CpuIndex::is_a_guess(const CpuModel& model) const {
+  if (users_ == 0) return false;
+  const CpuEntry& own = describing(model);
+  if (&own >= entries_.data() + users_) return false;
+  for (const CpuEntry* file : with_bases(own)) {
+    const CpuEntry* shipped = entry_named(built_in_cpus(), file->name);
+    if (shipped == nullptr || shipped->base != file->base || shipped->cores != file->cores) continue;
+    for (const std::string_view text : words(shipped->models)) {
+      const auto pattern = ModelPattern::read(text);
+      if (pattern && pattern->depth > ModelPattern::Depth::vendor && pattern->covers(model)) return false;
+    }
+  }
+  return true;
 }
 
 std::vector<const CpuEntry*> CpuIndex::with_bases(const CpuEntry& entry) const {

@@ -49,6 +49,8 @@ class CpuIndex {
   [[nodiscard]] const CpuEntry* find(std::string_view name) const;
   /// The file that lists the model, or else its family, or else its vendor, or else the one for unknown vendors.
   [[nodiscard]] const CpuEntry& describing(const CpuModel& model) const;
+  /// Whether a user's file describes the model with no built-in file of this very model among its bases.
+  [[nodiscard]] bool is_a_guess(const CpuModel& model) const;
   /// A file and its bases, the nearest first.
   [[nodiscard]] std::vector<const CpuEntry*> with_bases(const CpuEntry& entry) const;
   /// The words of a list, from the file or else from its nearest base that has any.
@@ -56,6 +58,7 @@ class CpuIndex {
 
  private:
   std::vector<CpuEntry> entries_;
+  std::size_t users_ = 0;              ///< How many of them are the user's.
   std::list<std::string> user_texts_;  ///< What the user's entries point into.
 };
 

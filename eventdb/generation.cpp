@@ -44,7 +44,8 @@ std::uint32_t counters_or_none(const Toml& table, std::string_view key) {
 }
 
 CoreCounters usual_counters(const Toml& table) {
-  table.allow_only({"version", "general", "fixed", "any_thread", "transactions", "umask2", "equal", "understated"});
+  table.allow_only({"version", "general", "fixed", "any_thread", "transactions", "umask2", "equal", "understated",
+                    "architectural_pebs"});
   const auto version = static_cast<int>(table.number_or("version", 0, 255));
   return {.version = version,
           .general = read_counter_list(table.at("general")),
@@ -53,7 +54,8 @@ CoreCounters usual_counters(const Toml& table) {
           .transactions = table.flag_or("transactions", false),
           .umask2 = table.flag_or("umask2", false),
           .equal = table.flag_or("equal", false),
-          .capabilities = version > 0};
+          .capabilities = version > 0,
+          .architectural_pebs = table.flag_or("architectural_pebs", false)};
 }
 
 CoreCounters settle_counters(const Toml& file, const CpuModel& model, const std::optional<CoreCounters>& reported) {
@@ -84,11 +86,16 @@ void read_fixed(const Toml& file, CoreRules& rules) {
 
 ExtraRegister read_extra(const Toml& entry) {
   entry.allow_only({"term", "code", "msr", "valid", "scope"});
-  const std::vector<std::string> terms{"offcore_rsp", "ldlat", "frontend"};
+  const std::uint32_t address = read_msr_address(entry);
+  if (is_counter_control(address))
+    entry.fail(fmt::format("{:#x} controls the counters, and is no event's own", address));
   const bool shared =
       parse_choice(entry.text_or("scope", "thread"), entry.place() + ": scope", {"thread", "core"}) == 1;
-  return {terms[parse_choice(entry.at("term").text(), entry.place() + ": term", terms)], read_code(entry, "code"),
-          read_msr_address(entry), entry.at("valid").number(), shared ? Sharing::core : Sharing::thread};
+  return {.term = lower(entry.text_or("term", fmt::format("msr_{:#x}", address))),
+          .code = read_code(entry, "code"),
+          .address = address,
+          .valid = entry.number_or("valid", UINT64_MAX),
+          .sharing = shared ? Sharing::core : Sharing::thread};
 }
 
 LatencyRecipe read_latency(const Toml& table) {
@@ -164,18 +171,46 @@ void read_core(const Toml& file, CoreRules& rules) {
   rules.taken_alone = read_codes(file.find("taken_alone"));
   rules.event_bits = static_cast<int>(file.number_or("event_bits", 8, 12));
   rules.opaque_codes = file.flag_or("opaque_codes", false);
+  rules.unconfirmed_names = rules.unconfirmed_names || file.flag_or("unconfirmed_names", false);
   rules.event_files = read_texts(file, "events");
   rules.libpfm = file.text_or("libpfm", "");
 }
 
 void check_cpu_keys(const Toml& file) {
-  file.allow_only({"base",        "models", "aliases",         "cores",  "direct",       "opaque_codes",
-                   "event_bits",  "events", "box_events",      "libpfm", "libpfm_boxes", "prefetcher_bits",
-                   "taken_alone", "extras", "counters",        "fixed",  "constraints",  "unlisted_constraints",
-                   "latency",     "errata", "more_prefetchers"});
+  file.allow_only({"base",
+                   "models",
+                   "aliases",
+                   "cores",
+                   "direct",
+                   "opaque_codes",
+                   "event_bits",
+                   "events",
+                   "box_events",
+                   "libpfm",
+                   "libpfm_boxes",
+                   "prefetcher_bits",
+                   "taken_alone",
+                   "extras",
+                   "counters",
+                   "fixed",
+                   "constraints",
+                   "unlisted_constraints",
+                   "latency",
+                   "errata",
+                   "more_prefetchers",
+                   "unconfirmed_names"});
 }
 
 }  // namespace
+
+bool is_counter_control(std::uint64_t address) {
+  constexpr std::pair<std::uint32_t, std::uint32_t> ranges[] = {
+      {0xc1, 0xca},   {0x186, 0x18f}, {0x309, 0x30f},  // Counters and their selects.
+      {0x38d, 0x392}, {0x3f1, 0x3f2}, {0x3f4, 0x3f5},  // Global controls; PEBS and its buffer.
+      {0x4c1, 0x4ca}, {0x600, 0x600}, {0x1900, 0x19ff}};
+  return std::any_of(std::begin(ranges), std::end(ranges),
+                     [&](const auto& range) { return address >= range.first && address <= range.second; });
+}
 
 bool CodeSet::contains(std::uint64_t config) const {
   return contains_code(included, config) && !contains_code(excluded, config);
@@ -216,6 +251,7 @@ CoreRules load_core_rules(const CpuModel& model, CoreType type, const std::optio
                   .model = file.name,
                   .box_event_files = read_texts(file.toml, "box_events"),
                   .libpfm_boxes = file.toml.text_or("libpfm_boxes", "")};
+  rules.unconfirmed_names = file.is_a_guess || file.toml.flag_or("unconfirmed_names", false);
   if (model.hybrid) rules.core.perf_name = type.type == CoreType::efficient ? "cpu_atom" : "cpu_core";
   if (model.hybrid) rules.perf_names = {"cpu_core", "cpu_atom"};
   if (file.core) {

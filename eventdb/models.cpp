@@ -29,7 +29,8 @@ bool model_matches(std::string_view pattern, const CpuModel& model) {
 }
 
 ModelFile find_model_file(const CpuModel& model, CoreType type) {
-  ModelFile file{.name = model_name(model)};
+  const CpuIndex index;
+  ModelFile file{.name = std::string(index.describing(model).name), .is_a_guess = index.is_a_guess(model)};
   file.toml = DataFolder(eventdb_data(), "cpus").load(file.name);
   if (const Toml* core = nearest_core(file.toml.items("cores"), type)) file.core = *core;
   return file;

@@ -65,11 +65,20 @@ Resolver::Resolver(const CpuModel& model, CoreType type, const CorePmu& core, co
   add_intel_sources(sources_, options.perfmon_folder, model, type);
   add_built_in_sources(sources_, rules_);
   add_libpfm_sources(sources_, rules_);
+  for (const auto& source : sources_) {
+    if (rules_.unconfirmed_names && source->kind() == libpfm_source)
+      source->inherited_from = "libpfm4's " + rules_.libpfm;
+  }
   add_user_sources(sources_, options.event_files, model, rules_);
 }
 
 bool Resolver::has_intel_list() const {
   return std::any_of(sources_.begin(), sources_.end(), [](const auto& one) { return one->kind() == intel_source; });
+}
+
+std::string Resolver::advice_on_lists() const {
+  if (has_intel_list()) return "";
+  return fmt::format(". None is loaded; `pmukit events fetch --model {}` gets what Intel has", model_.id());
 }
 
 bool Resolver::is_core_pmu(std::string_view pmu) const {
@@ -147,6 +156,11 @@ Resolver::Draft Resolver::draft_found(const Found& found) {
     result.box = {.unit = definition.unit, .listed = definition.listed, .words = definition.words};
   }
   Event& event = result.event;
+  // Where a name stands for another name, that one has the bits, and has been judged.
+  if (!found.source->inherited_from.empty() && event.known_as.empty()) {
+    event.caution = fmt::format("its code is inherited from {}, and no list of Intel has confirmed it for {}{}",
+                                found.source->inherited_from, rules_.model, advice_on_lists());
+  }
   event.known_as = event.name = definition.name;
   event.source = found.source->kind();
   event.raw = false;
@@ -329,6 +343,7 @@ Event Resolver::finish_box(const Draft& draft) const {
   event.known_as = draft.event.known_as;
   event.source = draft.event.source;
   event.details = draft.event.details;
+  if (event.caution.empty()) event.caution = draft.event.caution;
   if (!draft.event.description.empty()) event.description = draft.event.description;
   return event;
 }
@@ -338,7 +353,10 @@ Event Resolver::finish(const Draft& draft) const {
   if (event.unit == core_unit) event.kernel = options_.kernel_by_default;
   if (draft.core) draft.core->finish(event);
   draft.modes.apply_modes(event);
-  for (const Draft& term : draft.terms) event.terms.push_back(finish(term));
+  for (const Draft& term : draft.terms) {
+    event.terms.push_back(finish(term));
+    if (event.caution.empty()) event.caution = event.terms.back().caution;
+  }
   if (draft.counters) {
     const std::uint32_t both = event.counters & *draft.counters;
     event.counters = both != 0 || draft.box ? both : *draft.counters & rules_.core.counters.general;

@@ -59,6 +59,7 @@ class Resolver {
   static void forget_field(BoxEventSpec& spec, const std::string& field);
   [[nodiscard]] Event finish_box(const Draft& draft) const;
   [[nodiscard]] const BoxEncoder& boxes() const;
+  [[nodiscard]] std::string advice_on_lists() const;
   [[nodiscard]] bool is_core_pmu(std::string_view pmu) const;
   [[nodiscard]] std::string place_of(const Spelling& spelling) const;
   void check_mask_combination(const Found& found);

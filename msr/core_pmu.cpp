@@ -2,9 +2,36 @@
 
 #include <algorithm>
 
-#include "pmukit/msr/field.hpp"
+#include "pmukit/msr/core_registers.hpp"
 
 namespace pmukit {
+namespace {
+
+/// Leaf 0x23 speaks of this very core, where leaf 0xA has only what all types of core share.
+void add_extended_leaf(const Cpuid& cpuid, CoreCounters& counters) {
+  enum Subleaf { bitmaps = 1, reloading = 2, pebs_groups = 4, pebs_counters = 5 };
+  const CpuidLeaf extended = cpuid(0x23, 0);
+  const auto has = [&](Subleaf subleaf) { return (extended.eax & bit(subleaf)) != 0; };  // There are holes.
+  const auto both = [](std::uint64_t general, std::uint64_t fixed) { return fixed << first_fixed_bit | general; };
+  counters.umask2 = (extended.ebx & bit(0)) != 0;
+  counters.equal = (extended.ebx & bit(1)) != 0;
+  if (has(bitmaps)) {
+    const CpuidLeaf leaf = cpuid(0x23, bitmaps);
+    counters.general = leaf.eax;
+    counters.fixed = leaf.ebx;
+  }
+  if (has(reloading)) {
+    const CpuidLeaf leaf = cpuid(0x23, reloading);
+    counters.reloadable = both(leaf.eax, leaf.ebx);
+  }
+  counters.architectural_pebs = has(pebs_groups) && has(pebs_counters);
+  if (counters.architectural_pebs) {
+    const CpuidLeaf leaf = cpuid(0x23, pebs_counters);
+    counters.with_architectural_pebs = both(leaf.eax, leaf.ecx);
+  }
+}
+
+}  // namespace
 
 CoreCounters enumerate_counters(const Cpuid& cpuid) {
   const std::uint32_t highest = cpuid(0, 0).eax;
@@ -25,16 +52,7 @@ CoreCounters enumerate_counters(const Cpuid& cpuid) {
   counters.transactions = (features.ebx & (bit(4) | bit(11))) != 0;
   counters.capabilities = (cpuid(1, 0).ecx & bit(15)) != 0;
   counters.tsx_force_abort = (features.edx & (bit(13) | bit(11))) == bit(13);
-  if (highest >= 0x23 && features.eax >= 1 && (cpuid(7, 1).eax & bit(8)) != 0) {
-    const CpuidLeaf extended = cpuid(0x23, 0);
-    counters.umask2 = (extended.ebx & bit(0)) != 0;
-    counters.equal = (extended.ebx & bit(1)) != 0;
-    if ((extended.eax & bit(1)) != 0) {
-      const CpuidLeaf bitmaps = cpuid(0x23, 1);
-      counters.general = bitmaps.eax;
-      counters.fixed = bitmaps.ebx;
-    }
-  }
+  if (highest >= 0x23 && features.eax >= 1 && (cpuid(7, 1).eax & bit(8)) != 0) add_extended_leaf(cpuid, counters);
   return counters;
 }
 

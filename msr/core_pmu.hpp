@@ -10,6 +10,9 @@
 
 namespace pmukit {
 
+/// The PEBS format, in IA32_PERF_CAPABILITIES, of cores that have no IA32_PEBS_ENABLE and no DS area for PEBS.
+inline constexpr int architectural_pebs_format = 0xf;
+
 /// What CPUID says about one CPU's counters.
 struct CoreCounters {
   int version = 0;            ///< 0: there is no architectural PMU.
@@ -22,8 +25,12 @@ struct CoreCounters {
   bool transactions = false;  ///< HLE or RTM.
   bool umask2 = false;
   bool equal = false;
-  bool capabilities = false;     ///< IA32_PERF_CAPABILITIES exists.
-  bool tsx_force_abort = false;  ///< Leaf 7 EDX[13] without EDX[11]: microcode may overwrite a counter.
+  bool capabilities = false;        ///< IA32_PERF_CAPABILITIES exists.
+  bool tsx_force_abort = false;     ///< Leaf 7 EDX[13] without EDX[11]: microcode may overwrite a counter.
+  bool architectural_pebs = false;  ///< Leaf 0x23 describes PEBS.
+  /// The counters that have it, and those that another's overflow can reload, placed as in IA32_PERF_GLOBAL_CTRL.
+  std::uint64_t with_architectural_pebs = 0;
+  std::uint64_t reloadable = 0;
 };
 
 [[nodiscard]] CoreCounters enumerate_counters(const Cpuid& cpuid);
@@ -48,7 +55,7 @@ struct FixedCounter {
 };
 
 struct ExtraRegister {
-  std::string term;  ///< "offcore_rsp", "ldlat" or "frontend".
+  std::string term;  ///< The modifier that gives its value, such as "offcore_rsp", "ldlat" or "frontend".
   std::uint16_t code = 0;
   std::uint32_t address = 0;
   std::uint64_t valid = 0;

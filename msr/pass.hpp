@@ -15,6 +15,7 @@ struct Extra {
   std::uint32_t address = 0;  ///< The MSR, or the filter's index in its box.
   std::uint64_t value = 0;
   std::uint64_t mask = ~std::uint64_t{0};  ///< The bits that it cares about.
+  bool attached = false;  ///< The event named this MSR itself, so the kernel cannot be expected to write it.
 
   friend bool operator==(const Extra&, const Extra&) = default;
 };

@@ -15,6 +15,8 @@ constexpr Field remote_flag{"remote", PERF_MEM_REMOTE_SHIFT, 1};
 constexpr Field snoop_flags{"snoop", PERF_MEM_SNOOP_SHIFT, 5};
 constexpr Field snoop_extension{"snoopx", PERF_MEM_SNOOPX_SHIFT, 2};
 constexpr Field tlb_flags{"dtlb", PERF_MEM_TLB_SHIFT, 7};
+/// The first part of what other cores call L1. Lion Cove has one too, which Linux reports as L1.
+constexpr std::uint64_t level_0_number = 0x7;
 
 /// A level in both of the kernel's spellings: the old flags, and the number with its remote bit.
 struct LevelSpelling {
@@ -78,6 +80,7 @@ MemoryLevel DataSource::level() const {
   const auto flagged = first_level([&](const auto& level) { return level.miss == miss && (level.flags & flags) != 0; });
   if (flagged) return *flagged;
   const std::uint64_t number = level_number.get(word);
+  if (number == level_0_number && !miss) return MemoryLevel::l1;
   const bool remote = remote_flag.get(word) != 0;
   if (remote && !miss && number >= PERF_MEM_LVLNUM_L1 && number <= PERF_MEM_LVLNUM_L4) return MemoryLevel::remote_cache;
   const auto numbered = [&](const auto& level) { return level.miss == miss && level.number == number; };

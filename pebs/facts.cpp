@@ -35,17 +35,21 @@ std::vector<CodeRange> read_precise_codes(const Toml& list) {
 PebsFacts read_pebs_facts(const Toml& file) {
   file.allow_only({"base", "generations", "except", "format", "least_period", "two_latencies", "precise", "status",
                    "stores", "sources"});
-  PebsFacts facts{.format = static_cast<int>(file.at("format").number(newest_pebs_format)),
+  PebsFacts facts{.format = static_cast<int>(file.at("format").number(architectural_pebs_format)),
                   .least_period = file.number_or("least_period", 1),
                   .two_latencies = file.flag_or("two_latencies", false),
                   .precise = read_precise_codes(file.at("precise")),
                   .status = read_status_bits(file.at("status"))};
   for (const Toml& source : file.members("sources")) {
-    if (!to_number(source.key())) source.fail("a source's key is its code");
+    const auto ends = split(source.key(), '-');
+    const std::string what = source.place() + ": a source's code";
+    const std::uint64_t first = parse_number(ends.front(), what, 0, UINT16_MAX);
+    const std::uint64_t last = parse_number(ends.back(), what, first, UINT16_MAX);
     const auto parts = split(source.text(), ',');
-    facts.sources[to_number(source.key()).value_or(0)] = {
-        enum_named<MemoryLevel>(parts[0], source),
-        parts.size() > 1 ? enum_named<Snoop>(parts[1], source) : Snoop::unknown};
+    for (std::uint64_t code = first; code <= last; ++code) {
+      facts.sources[code] = {enum_named<MemoryLevel>(parts[0], source),
+                             parts.size() > 1 ? enum_named<Snoop>(parts[1], source) : Snoop::unknown};
+    }
   }
   if (const Toml* stores = file.find("stores")) {
     facts.store_code = stores->at("code").number(UINT16_MAX);

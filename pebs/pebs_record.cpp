@@ -58,9 +58,51 @@ PebsRecord decode_adaptive_record(std::string_view bytes) {
   return record;
 }
 
+/// A record of architectural PEBS is a chain of fragments, each with a header that names its groups. Only the basic
+/// and the memory group are read, which come first.
+std::optional<PebsRecord> decode_architectural_record(std::string_view bytes) {
+  constexpr std::size_t header_bytes = 16;
+  constexpr Field size{"size", 0, 16}, continued{"cont", 31}, has_aux{"aux", 62}, has_basic{"basic", 63};
+  struct Basic {
+    std::uint64_t ip, counters, tsc, retire_latency;
+    std::array<std::uint64_t, 2> reserved;
+  };
+  struct Aux {
+    std::uint64_t address;
+    std::array<std::uint64_t, 4> reserved;
+    std::uint64_t status, latency, transaction;
+  };
+  PebsRecord record;
+  for (bool more = true; more;) {
+    const std::string_view rest = bytes.substr(record.bytes);
+    if (rest.size() < header_bytes) return std::nullopt;
+    const auto head = perf_data::load<std::uint64_t>(rest.data());
+    if (size.get(head) < header_bytes)
+      throw perf_data::Damage{fmt::format("a PEBS record claims {} bytes", size.get(head))};
+    if (rest.size() < size.get(head)) return std::nullopt;
+    perf_data::Cursor cursor(rest.substr(header_bytes, size.get(head) - header_bytes), "a PEBS record");
+    if (has_basic.get(head) != 0) {
+      const auto basic = cursor.get<Basic>();
+      record.ip = basic.ip;
+      record.counters = basic.counters;
+      record.tsc = basic.tsc;
+      record.retire_latency = static_cast<std::uint16_t>(basic.retire_latency);
+    }
+    if (has_aux.get(head) != 0) {
+      const auto aux = cursor.get<Aux>();
+      record.memory = {aux.address, aux.status, aux.latency, aux.transaction};
+    }
+    record.bytes += size.get(head);
+    more = continued.get(head) != 0;
+  }
+  if (!record.ip) throw perf_data::Damage{"a PEBS record has no basic group"};
+  return record;
+}
+
 }  // namespace
 
 std::optional<PebsRecord> decode_pebs_record(std::string_view bytes, int format) {
+  if (format == architectural_pebs_format) return decode_architectural_record(bytes);
   if (format < first_adaptive_pebs_format) {
     const std::size_t size = fixed_record_bytes.at(format);
     if (bytes.size() < size) return std::nullopt;

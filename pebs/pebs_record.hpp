@@ -11,7 +11,7 @@
 
 namespace pmukit {
 
-inline constexpr int newest_pebs_format = 6;
+inline constexpr int newest_pebs_format = 6;  ///< Of those that go to the DS area.
 inline constexpr int first_adaptive_pebs_format = 4;
 
 /// A record as the hardware writes it into the DS area, in any format.

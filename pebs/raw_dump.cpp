@@ -58,7 +58,8 @@ perf_data::Input convert_raw_dump(const std::string& path, const RawDump& dump) 
   const std::optional<PebsFacts> facts = find_pebs_facts({dump.model, dump.type});
   if (!facts) bad_input("the PEBS records of {} are not known", generation_name(dump.model, dump.type));
   const int format = dump.format.value_or(facts->format);
-  if (format < 1 || format > newest_pebs_format) bad_input("a PEBS format is from 1 to {}", newest_pebs_format);
+  if (dump.format && (format < 1 || format > newest_pebs_format))
+    bad_input("a PEBS format is from 1 to {}", newest_pebs_format);
   const perf_data::Input input(path);
   if (input.size() == 0) bad_input("{} is empty", path);
   perf_data::Input converted = perf_data::Input::temporary();

@@ -49,6 +49,9 @@ class Source {
   [[nodiscard]] virtual std::vector<std::string> names(std::string_view prefix) = 0;
   /// At least the names with this event code; it saves encoding them all.
   [[nodiscard]] virtual std::vector<std::string> names_with_code(std::uint8_t /*code*/) { return names(""); }
+
+  /// Whose names these are, if they were made for another CPU and nothing has confirmed them for this one.
+  std::string inherited_from;
 };
 
 /// Finds names as Source::find does.

@@ -118,6 +118,7 @@ void add_user_sources(SourceList& sources, const std::vector<std::string>& paths
     if (!for_all && !kinship) continue;
     auto source = std::make_unique<TomlSource>(user_source, false, [&file] { return std::move(file); });
     source->load();
+    if (kinship && kinship->inherited) source->inherited_from = "a relative that " + path + " names";
     // Codes written for an older relative must not hide what is known about this CPU itself.
     sources.insert(kinship && kinship->inherited ? sources.end() : sources.begin() + in_front++, std::move(source));
   }
@@ -133,6 +134,8 @@ void add_built_in_sources(SourceList& sources, const CoreRules& rules) {
         }
         bad_input("a file of cpus/ names the events '{}', which are not built in", name);
       }));
+      const bool holds_here = name == "architectural" || name == rules.core.generation;
+      if (rules.unconfirmed_names && !holds_here) sources.back()->inherited_from = "the built-in names of " + name;
     }
   }
 }

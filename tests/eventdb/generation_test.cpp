@@ -30,12 +30,17 @@ BOOST_AUTO_TEST_CASE(every_name_leads_back_to_its_own_file_and_counts_cycles) {
 }
 
 BOOST_AUTO_TEST_CASE(ids_find_their_generation) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"GenuineIntel-6-3F", "haswell-ep"},    {"genuineintel-6-55-4", "skylake-sp"},
-      {"GenuineIntel-6-55-B", "cascadelake"}, {"GenuineIntel-6-BE", "gracemont"},
-      {"GenuineIntel-19-1", "architectural"}, {"GenuineIntel-6-F", "architectural"},
-      {"AuthenticAMD-25-1", "zen"},           {"AuthenticAMD-16-2", "amd"},
-      {"CentaurHauls-7-3B", "other"},         {"HSX", "haswell-ep"}};
+  const std::pair<const char*, const char*> cases[] = {{"GenuineIntel-6-3F", "haswell-ep"},
+                                                       {"genuineintel-6-55-4", "skylake-sp"},
+                                                       {"GenuineIntel-6-55-B", "cascadelake"},
+                                                       {"GenuineIntel-6-BE", "gracemont"},
+                                                       {"GenuineIntel-19-8", "architectural"},
+                                                       {"GenuineIntel-19-1", "diamondrapids"},
+                                                       {"GenuineIntel-6-F", "architectural"},
+                                                       {"AuthenticAMD-25-1", "zen"},
+                                                       {"AuthenticAMD-16-2", "amd"},
+                                                       {"CentaurHauls-7-3B", "other"},
+                                                       {"HSX", "haswell-ep"}};
   for (const auto& [id, name] : cases) BOOST_TEST(core_of(id).generation == name);
   BOOST_TEST(!core_of("zen").direct);
   BOOST_TEST(core_of("arrowlake-h", "lp").perf_name == "cpu_lowpower");

@@ -27,6 +27,23 @@ BOOST_AUTO_TEST_CASE(counters_are_as_cpuid_counts_them) {
   BOOST_TEST((skymont.fixed == 0x77 && skymont.umask2 && skymont.equal));
 }
 
+// The values are those of InstLatx64's dump of a Core Ultra 7 355.
+BOOST_AUTO_TEST_CASE(panther_lake_tells_its_counters_and_its_pebs_in_leaf_0x23) {
+  const auto enumerate = [](const std::array<CpuidLeaf, 6>& subleaves) {
+    return enumerate_counters([&](std::uint32_t leaf, std::uint32_t subleaf) -> CpuidLeaf {
+      if (leaf == 0) return {0x23};
+      if (leaf == 7) return {subleaf == 0 ? 2U : 0x4cce09d7U};
+      if (leaf == 0x23) return subleaves.at(subleaf);
+      return leaf == 0xa ? CpuidLeaf{0x0d300806, 0x280, 7, 0x8603} : CpuidLeaf{};
+    });
+  };
+  const CoreCounters p = enumerate({{{0x3b, 3}, {0x3ff, 0xf}, {}, {0x1dff}, {0, 0x60060378}, {0x3ff, 3, 0xf, 1}}});
+  BOOST_TEST((p.general == 0x3ff && p.fixed == 0xf && p.architectural_pebs && p.reloadable == 0));
+  const CoreCounters e =
+      enumerate({{{0x3f, 3, 8}, {0xff, 0x77}, {0xfc, 3, 0xfc, 3}, {0x1f7f}, {0, 0x60060338}, {0xff, 3, 0x77, 1}}});
+  BOOST_TEST((e.fixed == 0x77 && e.with_architectural_pebs == 0x77000000ff && e.reloadable == 0x3000000fc));
+}
+
 BOOST_AUTO_TEST_CASE(version_6_uses_the_new_addresses) {
   const CorePmu lion_cove{.counters = {.version = 6, .general = 0x3ff, .fixed = 0xf}};
   const Plan plan =

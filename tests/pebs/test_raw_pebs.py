@@ -77,3 +77,22 @@ def test_mistakes_are_named(tmp_path):
     assert "not of PEBS format 4" in run("report", dump, "--raw-pebs", "--model", "icelake", status=2).stderr
     dump.write_bytes(record(2) * 2 + record(2)[:50])
     assert "ends inside a record" in run("report", dump, "--raw-pebs", "--model", "haswell").stderr
+
+
+def architectural_record(status, continued=False):
+    """Laid out from Linux's arch_pebs_header, arch_pebs_basic and arch_pebs_aux."""
+    basic = struct.pack("<6Q", 0x401000, 1 << 2, 5, 0, 0, 0)
+    aux = struct.pack("<8Q", 0x7000, 0, 0, 0, 0, status, 90 << 32 | 99, 0)
+    if not continued:
+        return struct.pack("<2Q", 3 << 62 | 128, 0) + basic + aux
+    return struct.pack("<2Q", 1 << 63 | 1 << 31 | 64, 0) + basic + struct.pack("<2Q", 1 << 62 | 80, 0) + aux
+
+
+@pytest.mark.parametrize("model, status, source", [
+    ("pantherlake --core-type p", 0x11, "local DRAM"), ("clearwaterforest", 0xB, "remote DRAM"),
+    ("diamondrapids", 0x4, "L2"), ("diamondrapids", 0x11A, "remote DRAM"), ("novalake --core-type p", 0x123, "L3"),
+    ("novalake --core-type e", 0x3, "L2"), ("novalake --core-type e", 0x108, "local DRAM")])
+def test_architectural_records(tmp_path, model, status, source):
+    got = decoded(tmp_path, [architectural_record(status), architectural_record(status, continued=True)], model)
+    assert [(s["ip"], s["address"], s["weight"], s["source"]) for s in got] == [
+        ("0x401000", "0x7000", "90", source)] * 2

@@ -69,10 +69,16 @@ Resources kernel_resources(Host& host, const Core& core, const KernelCore& kerne
 }
 
 void expect_known_to_kernel(Host& host, const Core& core, const KernelCore& kernel, const Event& event) {
+  for (const Extra& extra : event.encoding.extra) {
+    if (!extra.attached) continue;
+    refuse("cannot count {} through perf, which has no way to set MSR {}.\nCount it as root with -C and --access msr.",
+           event.name, extra.name);
+  }
   if (event.encoding.extra.empty() || !read_pmu_file(host, kernel.name, "format/event")) return;
   for (const ExtraRegister& extra : core.pmu.extras) {
-    if (extra.address != event.encoding.extra.front().address) continue;
+    if (extra.code != evtsel::code.get(event.encoding.config)) continue;
     if (read_pmu_file(host, kernel.name, "format/" + extra.term)) continue;
+    if (extra.term == "offcore_rsp" && read_pmu_file(host, kernel.name, "format/offmodule_rsp")) continue;
     refuse(
         "cannot count {} through perf: this kernel does not know the CPU's {} register, and would count something "
         "else.\nUse a newer kernel, or count as root with -C and --access msr.",

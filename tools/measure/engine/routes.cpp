@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/engine.hpp"
@@ -10,6 +11,14 @@ namespace pmukit {
 namespace {
 
 std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
+
+/// How to count load latency through the MSRs of architectural PEBS is only deduced, so it must be asked for.
+bool needs_unproven_recipe(const Selection& selection) {
+  return selection.counts_any([](const Selected& one) {
+    return one.core != nullptr && one.core->pmu.counters.architectural_pebs &&
+           is_load_latency(one.core->pmu, one.event.encoding);
+  });
+}
 
 /// The first route's cause and remedy, then a line for each other route.
 class RouteFailures {
@@ -66,7 +75,7 @@ std::vector<Route> routes_for(Host& host, const MeasureOptions& options, const P
   }
   if (!selection.has_box_events() && (placement.is_process() || !selection.has_core_events())) return {Route::perf};
   if (options.access != Route::automatic) return {options.access};
-  if (!host.model().intel()) return {Route::perf};
+  if (!host.model().intel() || needs_unproven_recipe(selection)) return {Route::perf};
   std::vector<Route> routes = register_routes(host, options.access);
   routes.push_back(Route::perf);
   return routes;
