@@ -16,7 +16,9 @@ Table readings_table(std::string key, const Selection& selection, const MeanRead
                        {"status", Show::sparse},
                        {"unit", Show::sparse},
                        {"time_share", Show::sparse},
-                       {"stddev", Show::sparse}}},
+                       {"stddev", Show::sparse},
+                       {"low", Show::sparse_count},
+                       {"high", Show::sparse_count}}},
                      selection.labels());
   std::size_t row = 0;
   for (const Reading& reading : readings.mean()) table.add(reading, {{"stddev", readings.deviation(row++)}});
@@ -54,6 +56,8 @@ Figure figure_of(const Event& event, const Reading& reading) {
   Figure figure{.name = event.name, .scope = reading.scope, .unit = event.value_unit};
   figure.status = to_string(reading.status);
   if (has_value(reading.status)) figure.value = reading.value;
+  if (const auto interval = count_interval(reading))
+    std::tie(figure.low, figure.high) = std::pair(interval->low, interval->high);
   return figure;
 }
 
@@ -63,6 +67,8 @@ Figure figure_of(const MetricValue& metric) {
           .value = metric.value,
           .unit = metric.unit,
           .status = std::string(metric.status_text()),
+          .low = metric.interval ? std::optional(metric.interval->low) : std::nullopt,
+          .high = metric.interval ? std::optional(metric.interval->high) : std::nullopt,
           .is_metric = true};
 }
 
@@ -132,7 +138,7 @@ void add_interval_tables(Result& part, const Selection& selection, const MetricS
                          std::span<const Reading> counted, Nanoseconds length, Nanoseconds time) {
   const std::vector<Reading> readings = shown_readings(selection, counted);
   ReadingTable all({.key = "intervals",
-                    .columns = {{"time"}, {"event"}, {"scope"}, {"value"}, {"status"}, {"unit"}},
+                    .columns = {{"time"}, {"event"}, {"scope"}, {"value"}, {"status"}, {"unit"}, {"low"}, {"high"}},
                     .in_terminal = false},
                    selection.labels());
   ReadingTable brief(

@@ -1,7 +1,6 @@
 #include "pmukit/tools/results/reading_table.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "pmukit/tools/results/readings.hpp"
 
@@ -9,7 +8,7 @@ namespace pmukit {
 
 void ReadingTable::add(const Reading& reading, const Value::Map& others) {
   const bool estimated = reading.status == Status::estimated;
-  const auto interval = estimated ? interval_of(static_cast<double>(reading.value), reading.replicates) : std::nullopt;
+  const auto interval = count_interval(reading);
   const auto cell = [&](const std::string& column) -> Value {
     if (column == "event") return labels_[reading.event].name;
     if (column == "scope") return to_string(reading.scope);
@@ -17,10 +16,8 @@ void ReadingTable::add(const Reading& reading, const Value::Map& others) {
     if (column == "status") return to_string(reading.status);
     if (column == "unit") return labels_[reading.event].unit;
     if (column == "time_share" && estimated) return reading.time_share;
-    // Only a difference of events can be negative.
-    if (column == "low" && interval)
-      return static_cast<long double>(std::floor(reading.value < 0 ? interval->low : std::max(interval->low, 0.0)));
-    if (column == "high" && interval) return static_cast<long double>(std::ceil(interval->high));
+    if (column == "low" && interval) return static_cast<long double>(interval->low);
+    if (column == "high" && interval) return static_cast<long double>(interval->high);
     const auto other = std::find_if(others.begin(), others.end(), [&](const auto& one) { return one.first == column; });
     return other != others.end() ? other->second : Value();
   };

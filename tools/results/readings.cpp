@@ -4,9 +4,6 @@
 #include <cmath>
 #include <map>
 
-#include "pmukit/tools/results/moments.hpp"
-#include "pmukit/tools/results/rounds.hpp"
-
 namespace pmukit {
 
 void add_to(Reading& sum, const Reading& part, long double factor) {
@@ -44,16 +41,20 @@ std::vector<Reading> totals_of(std::span<const Reading> readings) {
   return sum_readings(readings, [](const Scope&) { return Scope::total(); });
 }
 
-Value value_of(const Reading& reading) { return has_value(reading.status) ? Value(reading.value) : Value(); }
-
-std::optional<Interval> interval_of(double value, std::span<const double> replicates) {
-  if (replicates.size() < 2) return std::nullopt;
-  Moments moments;
-  for (const double replicate : replicates) moments.add(replicate);
-  const auto batches = static_cast<double>(replicates.size());
-  const double error = std::sqrt(static_cast<double>(moments.squares) * (batches - 1) / batches);
-  const double margin = student_95(batches - 1) * error;
-  return Interval{value - margin, value + margin};
+void mark_subject_lost(std::span<Reading> readings) {
+  for (Reading& reading : readings) {
+    if (reading.status != Status::absent) reading.status = worse(reading.status, Status::subject_lost);
+  }
 }
+
+std::optional<Interval> count_interval(const Reading& reading) {
+  const auto value = static_cast<double>(reading.value);
+  const auto interval = reading.status == Status::estimated ? interval_of(value, reading.replicates) : std::nullopt;
+  if (!interval) return std::nullopt;
+  // Only a difference of events can be negative.
+  return Interval{std::floor(value < 0 ? interval->low : std::max(interval->low, 0.0)), std::ceil(interval->high)};
+}
+
+Value value_of(const Reading& reading) { return has_value(reading.status) ? Value(reading.value) : Value(); }
 
 }  // namespace pmukit

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmukit/msr/reading.hpp"
+#include "pmukit/tools/results/interval.hpp"
 #include "pmukit/tools/results/value.hpp"
 
 namespace pmukit {
@@ -19,16 +20,12 @@ void add_to(Reading& sum, const Reading& part, long double factor = 1);
 [[nodiscard]] std::vector<Reading> socket_sums(std::span<const Reading> readings);
 [[nodiscard]] std::vector<Reading> totals_of(std::span<const Reading> readings);
 
+/// For readings that were taken of something other than a whole run of the subject.
+void mark_subject_lost(std::span<Reading> readings);
+
+/// That of an estimate, in whole counts.
+[[nodiscard]] std::optional<Interval> count_interval(const Reading& reading);
 /// The value, or null.
 [[nodiscard]] Value value_of(const Reading& reading);
-
-/// Where the truth lies, 19 times in 20.
-struct Interval {
-  double low = 0, high = 0;
-};
-
-/// The jackknife's interval. That of a function of readings comes from the function of their first replicates, of
-/// their second ones and so on, an exact reading standing for all of its own. Nothing without replicates.
-[[nodiscard]] std::optional<Interval> interval_of(double value, std::span<const double> replicates);
 
 }  // namespace pmukit

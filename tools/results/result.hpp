@@ -18,6 +18,7 @@ enum class Show {
   percent,  ///< A fraction of 1.
   sparse,   ///< Plain, but left out if it is null, empty or "ok" in every row.
   hidden,
+  sparse_count,
 };
 
 struct Column {

@@ -25,7 +25,7 @@ std::string bar_of(const Value& share) {
 
 bool is_shown(const Table& table, std::size_t column) {
   const Show show = table.columns[column].show;
-  if (show != Show::sparse) return show != Show::hidden;
+  if (show != Show::sparse && show != Show::sparse_count) return show != Show::hidden;
   return std::any_of(table.rows.begin(), table.rows.end(), [&](const auto& row) {
     const std::string text = row[column].text();
     return !text.empty() && text != "ok";
@@ -41,7 +41,8 @@ std::string show_value(const Value& value, Show show) {
   std::string text = real == nullptr          ? value.text()
                      : std::abs(*real) < 1000 ? fmt::format("{:.4g}", *real)
                                               : fmt::format("{:.1f}", *real);
-  if (show == Show::count && value.number() && text.find('e') == std::string::npos) return with_separators(text);
+  if ((show == Show::count || show == Show::sparse_count) && value.number() && text.find('e') == std::string::npos)
+    return with_separators(text);
   return printable(std::move(text));
 }
 

@@ -29,8 +29,11 @@ class SimMachine::Run final : public TimedSubject {
   [[nodiscard]] PerfTarget target() const override { return {pid_, true}; }
 
   void release() override {
-    if (process().running) load();
-    simulator_.perf_.exec(pid_);
+    if (process().running) {
+      load();
+    } else {
+      simulator_.perf_.exec(pid_);
+    }
     process().running = true;
     TimedSubject::release();
   }

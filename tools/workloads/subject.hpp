@@ -14,6 +14,7 @@ namespace pmukit {
 struct Outcome {
   int status = 0;  ///< As a shell gives it: 128 plus the signal, if one ended the run.
   std::optional<Nanoseconds> cpu_time;
+  std::string flaw;  ///< Why what was measured is not a whole run of it.
 };
 
 /// What is measured. It is made ready, pinned and held; it runs only once the counters do.

@@ -54,7 +54,7 @@ BOOST_AUTO_TEST_CASE(twelve_cpus_start_and_stop_with_one_write_each_and_nothing_
   }
 }
 
-BOOST_AUTO_TEST_CASE(an_interval_is_seven_reads_per_cpu_or_one_batch) {
+BOOST_AUTO_TEST_CASE(an_interval_reads_seven_counters_and_their_controls_in_two_batches) {
   for (const Route access : {Route::msr, Route::msr_safe}) {
     Rig rig("haswell-ep");
     std::vector<std::pair<std::size_t, int>> costs;
@@ -63,8 +63,8 @@ BOOST_AUTO_TEST_CASE(an_interval_is_seven_reads_per_cpu_or_one_batch) {
       request.interval = millisecond;
       request.on_interval = [&](const Result&) { costs.emplace_back(rig.log.size(), rig.batches); };
     });
-    BOOST_TEST(costs.at(2).first - costs.at(1).first == (access == Route::msr ? 7 * 12U : 0));
-    BOOST_TEST(costs.at(2).second - costs.at(1).second == (access == Route::msr ? 0 : 1));
+    BOOST_TEST(costs.at(2).first - costs.at(1).first == (access == Route::msr ? 13 * 12U : 0));
+    BOOST_TEST(costs.at(2).second - costs.at(1).second == (access == Route::msr ? 0 : 2));
   }
 }
 

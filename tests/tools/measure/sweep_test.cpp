@@ -93,7 +93,7 @@ BOOST_AUTO_TEST_CASE(intervals_cover_the_truth_at_about_95_percent) {
     }
     const double rate = covered / (2.0 * seeds);
     BOOST_TEST_MESSAGE("phase " << phase << " ns: coverage " << rate);
-    BOOST_TEST((rate >= 0.90 && rate <= 0.99), "phase " << phase << " ns: coverage " << rate);
+    BOOST_TEST((rate >= 0.93 && rate <= 0.99), "phase " << phase << " ns: coverage " << rate);
   }
 }
 

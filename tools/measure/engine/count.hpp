@@ -13,7 +13,14 @@ struct CountOptions {
   std::optional<Nanoseconds> interval;
   std::function<void(const Measurement& interval, Nanoseconds since_start)> on_interval;
   Purpose purpose = Purpose::measurement;
+  std::uint64_t seed = 1;  ///< Of the order of turns.
+  /// For a run that adapts, in place of `interval`. Called after each round with what was counted since it last
+  /// answered. An answer names the events whose passes take turns from then on.
+  std::function<std::optional<std::vector<std::size_t>>(const Measurement& stage)> on_round;
 };
+
+/// For how long the counters ran by their own reads, which a busy machine cannot make late; else `otherwise`.
+[[nodiscard]] Nanoseconds time_counted(std::span<const Reading> readings, Nanoseconds otherwise);
 
 /// Counts admitted tracks over one run of a subject.
 [[nodiscard]] Measurement count_run(Engine& engine, const Selection& selection, std::span<const Track> tracks,

@@ -231,7 +231,25 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   if (interruption().signal != 0) session_.finish();
   measurement.outcome = subject.finish();
   judge(selection, measurement.readings);
+  if (!measurement.outcome.flaw.empty() && !selection.events.empty()) {
+    note(measurement.outcome.flaw);
+    mark_subject_lost(measurement.readings);
+  }
+  if (purpose == Purpose::measurement && options_.subject.is_process()) doubt_silence(selection, measurement.readings);
   return measurement;
+}
+
+void Engine::doubt_silence(const Selection& selection, std::span<Reading> readings) {
+  if (!judges_events_ || host_.bus().dry_run() || interruption().signal != 0 || !are_silent(selection, readings))
+    return;
+  for (Reading& reading : readings) {
+    const Core* core = selection.events[reading.event].core;
+    if (core == nullptr || !has_value(reading.status)) continue;
+    if (!liveness_.contains(core)) liveness_[core] = check_counters_advance(*this, *core);
+    if (liveness_[core].status == Status::ok) continue;
+    note(liveness_[core].finding);
+    reading.status = liveness_[core].status;
+  }
 }
 
 void Engine::judge(const Selection& selection, std::span<Reading> readings) {

@@ -78,6 +78,8 @@ class Engine {
                                 Purpose purpose = Purpose::measurement);
   /// Voids the readings of events that failed their self-check. run() does so itself.
   void judge(const Selection& selection, std::span<Reading> readings);
+  /// Zero is a result only if the counters count at all. If all core readings are zero, this tries them on a workload.
+  void doubt_silence(const Selection& selection, std::span<Reading> readings);
   /// That of load latency on this type of core, once admit() has run it.
   [[nodiscard]] SelfCheck self_check(const Core& core) const;
 
@@ -118,6 +120,7 @@ class Engine {
   std::optional<Plan> isolation_;
   std::optional<int> thread_id_;
   std::map<const Core*, std::optional<SelfCheck>> self_checks_;  // Nothing while one is still to be run.
+  std::map<const Core*, SelfCheck> liveness_;
   std::map<std::string, std::vector<std::string>> events_of_erratum_;
   Session session_;
   CoreTracks core_tracks_;

@@ -99,6 +99,12 @@ void Meter::poll() {
   for (const RunningTrack& running : tracks_) running.each(&Counters::poll);
 }
 
+void Meter::poll(std::size_t track) { tracks_[track].each(&Counters::poll); }
+
+void Meter::verify() {
+  for (const RunningTrack& running : tracks_) running.each(&Counters::verify);
+}
+
 void Meter::stop() {
   Host& host = engine_.host();
   host.bus().comment("stop");

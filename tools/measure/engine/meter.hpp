@@ -28,6 +28,9 @@ class Meter {
   void turn(std::size_t track, std::size_t pass);
   /// Reads all running counters, and leaves them running.
   void poll();
+  void poll(std::size_t track);
+  /// Reads the controls of all that runs back.
+  void verify();
   /// Stops all tracks, and only then reads and checks them. What went wrong goes to the engine's notes.
   void stop();
 

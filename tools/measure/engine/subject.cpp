@@ -79,8 +79,9 @@ std::unique_ptr<Subject> launch(Host& host, const SubjectSpec& spec, std::span<c
   if (host.bus().dry_run()) return std::make_unique<TimedSubject>(machine, 0);
   if (spec.custom) return spec.custom(host, cpus, time_needed);
   if (!spec.workload.empty()) {
-    return launch(host, parse_workload(spec.workload, host.topology(), cpus[0]), cpus,
-                  spec.duration ? spec.duration : time_needed);
+    Workload workload = parse_workload(spec.workload, host.topology(), cpus[0]);
+    workload.repeats *= spec.laps;
+    return launch(host, workload, cpus, spec.duration ? spec.duration : time_needed);
   }
   std::unique_ptr<Subject> own = spec.command.empty() ? std::make_unique<TimedSubject>(machine, spec.duration)
                                                       : launch_command(machine, spec, cpus);

@@ -25,6 +25,7 @@ struct SubjectSpec {
   bool output_to_stderr = false;  ///< Where the command's standard output goes.
   /// Running processes that are measured instead, until they end. A command or `duration` then only sets the time.
   std::vector<int> pids;
+  std::uint64_t laps = 1;  ///< How many times a workload with no duration does its work.
 
   [[nodiscard]] bool is_process() const { return !command.empty() || !workload.empty() || custom || !pids.empty(); }
 };

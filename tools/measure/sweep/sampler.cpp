@@ -4,21 +4,45 @@
 #include <cmath>
 #include <numeric>
 
+#include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/tools/measure/engine/count.hpp"
 #include "pmukit/tools/measure/engine/meter.hpp"
 
 namespace pmukit {
+namespace {
+
+/// About that share of a slice, with a whole count.
+Slice part_of(const Slice& slice, double share) {
+  if (slice.count > 0) share = std::ceil(slice.count * share) / slice.count;
+  return {std::round(slice.count * share), slice.exposure * share, slice.time * share};
+}
+
+}  // namespace
 
 RoundSampler::RoundSampler(Engine& engine, const Selection& selection, const Track& points)
     : engine_(engine),
       selection_(selection),
       points_(points),
-      rounds_(points.size()),
-      statuses_(points.size()),
+      kept_(nothing_yet()),
+      latest_(nothing_yet()),
       themselves_(points.size()),
       random_(engine.host().options().seed) {
   std::iota(themselves_.begin(), themselves_.end(), 0);
+}
+
+RoundSampler::Sampled RoundSampler::nothing_yet() const {
+  return {Rounds(points_.size()), std::vector<Status>(points_.size())};
+}
+
+void RoundSampler::add_round(std::span<const Slice> round) {
+  kept_.rounds.add(round);
+  latest_.rounds.add(round);
+}
+
+Status RoundSampler::status(std::size_t point) const {
+  const Status own = kept_.statuses[point];
+  return has_value(own) && !enough_.empty() && !enough_[point] ? Status::too_short : own;
 }
 
 std::vector<std::size_t> RoundSampler::shuffled(const std::vector<std::size_t>& stand_ins) {
@@ -37,19 +61,38 @@ Slice RoundSampler::sum_of(std::size_t point, std::span<const Reading> readings)
   bool has_cycles = false;
   for (const Reading& reading : readings) {
     if (reading.status == Status::absent) continue;
-    statuses_[point] = worse(statuses_[point], reading.status);
+    latest_.statuses[point] = worse(latest_.statuses[point], reading.status);
     (reading.event == point ? sum.count : sum.exposure) += static_cast<double>(reading.value);
     has_cycles = has_cycles || reading.event != point;
     time += static_cast<double>(reading.counted);
     ++counters;
   }
-  if (counters == 0) statuses_[point] = Status::absent;
-  if (!has_cycles) sum.exposure = time / std::max(counters, 1.0);
+  if (counters == 0) latest_.statuses[point] = Status::absent;
+  sum.time = time / std::max(counters, 1.0);
+  if (!has_cycles) sum.exposure = sum.time;
   return sum;
 }
 
-void RoundSampler::note_outcome(const Outcome& outcome) {
-  if (outcome.status != 0) exit_status_ = outcome.status;
+/// Ends a repeat, whose rounds have been added to those kept `before` it.
+void RoundSampler::settle(std::span<const Outcome> outcomes, std::size_t passes, Sampled before) {
+  for (const Outcome& outcome : outcomes) {
+    if (outcome.status != 0) exit_status_ = outcome.status;
+  }
+  Sampled latest = std::exchange(latest_, nothing_yet());
+  switch (sound_runs_.judge(outcomes, passes)) {
+    case SoundRuns::Verdict::leave_out:
+      kept_ = std::move(before);
+      return;
+    case SoundRuns::Verdict::keep_only_this:
+      kept_ = std::move(latest);
+      return;
+    case SoundRuns::Verdict::keep:
+      break;
+  }
+  std::transform(kept_.statuses.begin(), kept_.statuses.end(), latest.statuses.begin(), kept_.statuses.begin(), worse);
+  kept_.exposure += latest.exposure;
+  kept_.sliced_runs += latest.sliced_runs;
+  kept_.elapsed += latest.elapsed;
 }
 
 /// Gives the points their slices during one run.
@@ -66,7 +109,10 @@ class RoundSampler::Slices final : public Instrument {
         so_far_(sampler.points_.size()),
         round_(sampler.points_.size()) {}
 
-  void start() override { meter_.start(); }
+  void start() override {
+    meter_.start();
+    slice_start_ = machine().now();
+  }
 
   void follow(Subject& subject) override {
     Host& host = sampler_.engine_.host();
@@ -89,8 +135,10 @@ class RoundSampler::Slices final : public Instrument {
   }
 
  private:
+  [[nodiscard]] Machine& machine() const { return sampler_.engine_.host().machine(); }
+
   [[nodiscard]] std::vector<std::size_t> next_stand_ins() const {
-    return stand_ins_ ? stand_ins_(sampler_.rounds_) : sampler_.themselves_;
+    return stand_ins_ ? stand_ins_(sampler_.rounds()) : sampler_.themselves_;
   }
 
   /// A meter begins with its first pass, so that one trades places with the first point's.
@@ -106,8 +154,16 @@ class RoundSampler::Slices final : public Instrument {
 
   void take(std::size_t point) {
     const Slice sum = sampler_.sum_of(point, meter_.readings(0, pass_of(point)));
-    round_[point] = {sum.count - so_far_[point].count, sum.exposure - so_far_[point].exposure};
-    so_far_[point] = sum;
+    const Nanoseconds began = std::exchange(slice_start_, machine().now());
+    const Slice before = std::exchange(so_far_[point], sum);
+    Slice slice{sum.count - before.count, sum.exposure - before.exposure, static_cast<double>(slice_start_ - began)};
+    const Selected& swept = sampler_.selection_.events[point];
+    // A slice runs over when we are kept waiting. Shares need no more of it than of any other, so the pause stays out.
+    const double longest = 3 * static_cast<double>(length_);
+    if (sum.time - before.time > longest && swept.core != nullptr &&
+        is_load_latency(swept.core->pmu, swept.event.encoding))
+      slice = part_of(slice, longest / (sum.time - before.time));
+    round_[point] = slice;
   }
 
   void turn() {
@@ -122,7 +178,7 @@ class RoundSampler::Slices final : public Instrument {
     take(point);
     if (position_ != 0) return;
     for (std::size_t each = 0; each < round_.size(); ++each) round_[each] = round_[measured_before[each]];
-    sampler_.rounds_.add(round_);
+    sampler_.add_round(round_);
   }
 
   RoundSampler& sampler_;
@@ -132,37 +188,53 @@ class RoundSampler::Slices final : public Instrument {
   std::vector<std::size_t> order_;
   std::size_t first_;
   std::size_t position_ = 0;
+  Nanoseconds slice_start_ = 0;
   Meter meter_;
   std::vector<Slice> so_far_, round_;
 };
 
 void RoundSampler::slice(Subject& subject, Nanoseconds length, const StandIns& stand_ins) {
+  Sampled before = kept_;
   Slices slices(*this, subject.target(), length, stand_ins);
   const Measurement run = engine_.run(selection_, subject, slices);
-  note_outcome(run.outcome);
   // A process's clock is the sum of the slices; a CPU's also runs between them.
   const bool of_process = !points_[0].perf.empty() && points_[0].perf[0].cpu < 0;
-  exposure_ += of_process ? slices.exposure() : static_cast<double>(run.elapsed);
-  elapsed_ += run.elapsed;
-  ++sliced_runs_;
+  latest_.exposure = of_process ? slices.exposure() : static_cast<double>(run.elapsed);
+  latest_.elapsed = run.elapsed;
+  latest_.sliced_runs = 1;
+  for (Status& status : latest_.statuses)
+    status = run.outcome.flaw.empty() ? status : worse(status, Status::subject_lost);
+  settle({&run.outcome, 1}, 1, std::move(before));
+  enough_ = kept_.rounds.enough_evidence();
 }
 
 void RoundSampler::rerun(const std::function<std::unique_ptr<Subject>()>& launch) {
+  Sampled before = kept_;
+  const std::vector<std::size_t> order = shuffled(themselves_);
   std::vector<Slice> round(points_.size());
-  for (const std::size_t point : shuffled(themselves_)) {
+  std::vector<Outcome> outcomes;
+  for (const std::size_t point : order) {
     const auto subject = launch();
-    const Measurement counts = count_run(engine_, selection_, {&points_, 1}, *subject, {.only_pass = point});
-    note_outcome(counts.outcome);
-    elapsed_ += counts.elapsed;
-    if (interruption().signal != 0) return;
-    round[point] = {sum_of(point, counts.readings).count, 1};
+    const Measurement run = count_run(engine_, selection_, {&points_, 1}, *subject, {.only_pass = point});
+    outcomes.push_back(run.outcome);
+    latest_.elapsed += run.elapsed;
+    if (interruption().signal != 0) break;
+    round[point] = {sum_of(point, run.readings).count, 1};
   }
-  rounds_.add(round);
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    if (!SoundRuns::is_broken(outcomes[i], outcomes, order.size())) continue;
+    latest_.statuses[order[i]] = worse(latest_.statuses[order[i]], Status::subject_lost);
+    if (outcomes[i].status != 0)
+      engine_.note(
+          fmt::format("the run for one value ended with status {}, and so was no whole run", outcomes[i].status));
+  }
+  if (interruption().signal == 0) add_round(round);
+  settle(outcomes, order.size(), std::move(before));
 }
 
 long double RoundSampler::count_per_run(std::size_t point) const {
-  const Slice& total = rounds_.total(point);
-  return std::round(total.count / total.exposure * (sliced_runs_ > 0 ? exposure_ / sliced_runs_ : 1));
+  const Slice& total = kept_.rounds.total(point);
+  return std::round(total.count / total.exposure * (kept_.sliced_runs > 0 ? kept_.exposure / kept_.sliced_runs : 1));
 }
 
 }  // namespace pmukit

@@ -14,7 +14,6 @@
 namespace pmukit {
 namespace {
 
-constexpr std::size_t fewest_rounds = 5;
 constexpr Nanoseconds workload_rounds = 50;
 
 /// What is swept. Shares are relative to the first value.
@@ -254,6 +253,7 @@ class Sweep {
                     is_sliced() ? fmt::format("in slices of {} ms", static_cast<double>(slice_length()) / millisecond)
                                 : "a run for each value")};
     add_tables(result);
+    if (const auto left_out = sampler_.note()) result.notes.push_back(*left_out);
     if (check_.status != Status::ok) return result;
     if (too_short()) {
       result.notes.push_back(
@@ -263,6 +263,11 @@ class Sweep {
                       : "the sweep ended before every value had had its run");
     } else if (is_latency() && sampler_.rounds().total(0).count == 0) {
       result.notes.emplace_back("no load was tagged: too little ran in user mode while the counters did");
+    } else if (std::any_of(result.figures.begin(), result.figures.end(),
+                           [](const Figure& point) { return point.status == to_string(Status::too_short); })) {
+      result.notes.emplace_back(
+          "too few slices saw the program at work: it is mostly idle or elsewhere, or works in a few bursts.\nRun for "
+          "longer, or use --repeat, fewer values, a shorter --slice or --method rerun.");
     } else if (rounds == 1) {
       result.notes.emplace_back("one run per value gives no intervals; use --repeat");
     }
