@@ -10,6 +10,7 @@
 #include "pmukit/msr/perf_attr.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/pebs/facts.hpp"
+#include "pmukit/tools/measure/engine/kernel_core.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -20,13 +21,15 @@ constexpr std::uint64_t shortest_clock_period = 10'000;
 /// 3 would demand counter 0, which load latency may not use from Golden Cove on.
 constexpr unsigned exact_precision = 2;
 constexpr unsigned highest_kernel_precision = 3;
+/// To Linux 0xc0 means any counter.
+constexpr std::uint64_t fixed_counter_0_code = 0x100;
 constexpr std::uint64_t basic_fields =
     PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 constexpr std::uint64_t address_fields = PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR;
 
 bool kernel_has_pmu(Host& host) {
   const Core& core = host.cores().front();
-  return core.has_pmu && find_perf_pmu(host.machine(), core.pmu.perf_name);
+  return core.has_pmu && find_kernel_core(host, core);
 }
 
 Event store_event(Host& host, const Core& core) {
@@ -62,6 +65,9 @@ bool is_fault(std::uint64_t config) {
   return config == PERF_COUNT_SW_PAGE_FAULTS || config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
          config == PERF_COUNT_SW_PAGE_FAULTS_MAJ;
 }
+
+/// Intel's lists give it the bits of INST_RETIRED.ANY, but only fixed counter 0 spreads its samples evenly.
+bool needs_fixed_counter(const Event& event) { return event.fixed == 0 && event.known_as.ends_with("PREC_DIST"); }
 
 class RecordPlanner {
  public:
@@ -153,7 +159,8 @@ class RecordPlanner {
 
   void add_core(const Core& core, const Selection& selection) {
     expect_pmu(host_, core);
-    const std::uint32_t type = perf_pmu_type(host_, core.pmu.perf_name);
+    const KernelCore kernel = kernel_core(host_, core);
+    const std::uint32_t type = kernel.type;
     std::vector<Event> events;
     for (const Selected& one : selection.events) {
       if (one.core == &core) events.push_back(one.event);
@@ -162,6 +169,9 @@ class RecordPlanner {
     std::set_intersection(cpus_.begin(), cpus_.end(), core.cpus.begin(), core.cpus.end(), std::back_inserter(cpus));
     for (const CpuId cpu : cpus) plan_.locks.push_back(global_control(cpu));
     expect_alone(core.pmu, events);
+    for (const Event& event : events) expect_known_to_kernel(host_, core, kernel, event);
+    // The kernel lets the groups take turns. This refuses one whose turn would never come.
+    std::ignore = schedule(events, kernel_resources(host_, core, kernel));
     const auto facts = find_pebs_facts({host_.model(), core.pmu.generation});
     const bool has_latency = std::any_of(events.begin(), events.end(),
                                          [&](const Event& e) { return is_load_latency(core.pmu, e.encoding); });
@@ -182,6 +192,7 @@ class RecordPlanner {
         // No other PEBS event may run beside load latency.
         choose_precision(added, event, facts && facts->is_precise(added.profile.attr.config) && !has_latency);
       }
+      if (needs_fixed_counter(event)) added.profile.attr.config = fixed_counter_0_code;
       add_remedies(core.pmu, event);
     }
   }
