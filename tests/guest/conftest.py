@@ -18,7 +18,10 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(items):
     def turn(item):
         mark = item.get_closest_marker("guest")
-        return (list(MACHINES).index(item.callspec.params["guest"]), mark.kwargs.get("last", False)) if mark else (-1,)
+        if not mark:
+            return (-1,)
+        machine = list(MACHINES).index(item.callspec.params["guest"])
+        return machine, "last" in mark.kwargs, "first" not in mark.kwargs
 
     items.sort(key=turn)
 

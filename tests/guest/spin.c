@@ -1,5 +1,4 @@
-// spin [SECONDS] keeps a CPU busy in user mode, for one second unless told otherwise. Time for which the guest stood
-// still does not count, so that a busy host makes a run longer and not thinner.
+// spin [SECONDS] keeps a CPU busy in user mode, for one second unless told otherwise.
 #include <stdlib.h>
 #include <time.h>
 
@@ -10,16 +9,14 @@ static double now(void) {
 }
 
 __attribute__((noinline)) static void work(void) {
-  for (volatile int i = 0; i < 200000; ++i) continue;
+  for (int round = 0; round < 10; ++round) {
+    for (volatile int i = 0; i < 1000; ++i) continue;
+    __builtin_ia32_pause();  // The emulator then gives the other CPUs their turn.
+  }
 }
 
 int main(int count, char** arguments) {
-  const double longest_step = 0.01;
-  for (double left = count > 1 ? strtod(arguments[1], NULL) : 1; left > 0;) {
-    const double start = now();
-    work();
-    const double step = now() - start;
-    left -= step < longest_step ? step : longest_step;
-  }
+  const double end = now() + (count > 1 ? strtod(arguments[1], NULL) : 1);
+  while (now() < end) work();
   return 0;
 }

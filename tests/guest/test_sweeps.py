@@ -3,9 +3,27 @@
 import pytest
 from guests import MODELS
 
+FIXED_CTR1 = 0x30A
 
-@pytest.mark.guest(*MODELS)
-@pytest.mark.parametrize("route", ["perf"])
-def test_a_sweep_gives_the_known_shares(guest, route):
-    result = guest.json(f"pmukit sweep -C 1 --thresholds 7,15 --access {route} --slice 10 -- spin 1.5")
-    assert [point["share"] for point in result["points"]] == pytest.approx([0.5, 0.25], rel=0.2)
+
+def nmis(guest, cpu):
+    return int(guest.output("grep NMI: /proc/interrupts").split()[1 + cpu])
+
+
+def expect_watchdog_and_perf_to_work(guest):
+    # The watchdog would interrupt in ten seconds. Its counter is moved to the brink, to spare the wait.
+    before = nmis(guest, 1)
+    guest.run(f"wrmsr -p 1 {FIXED_CTR1} {(1 << 48) - 1000}; taskset -c 1 spin 0.02")
+    guest.wait_until(f"[ $(awk '/NMI:/ {{ print $3 }}' /proc/interrupts) -gt {before} ]")
+    assert guest.rdmsr(1, FIXED_CTR1) >> 47 == 1, "Linux did not load the counter again"
+    cycles, instructions = guest.perf_stat("-C 1 -e {cycles,instructions} -- spin 0.02")
+    assert instructions / cycles == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.guest(*MODELS, first=True)
+@pytest.mark.parametrize("option, route", [("", "msr"), ("--access perf", "perf")], ids=["msr", "perf"])
+def test_a_sweep_gives_the_known_shares(guest, option, route):
+    result = guest.json(f"pmukit sweep -C 1 --thresholds 7,15 {option} -- spin 0.2")
+    assert result["machine"]["access"] == route
+    assert [point["share"] for point in result["points"]] == pytest.approx([0.5, 0.25], rel=0.01)
+    expect_watchdog_and_perf_to_work(guest)

@@ -11,13 +11,14 @@ from pathlib import Path
 from harness import BUILD, DATA, PMUKIT, SOURCE
 
 TOOLS = SOURCE / "tests/guest"
+REGISTER_TABLE = SOURCE / "tests/conformance/uncore-registers.csv"
 LIBRARIES = [path.resolve() for pattern in ("libpmukit.so", "python/pmukit/*.so") for path in BUILD.glob(pattern)]
 PATIENCE = 600  # Seconds. Only a guest that hangs takes that long, however busy the host is.
 
 
 def with_pmu(model, sockets, cores, threads):
     return ["--pmu", model, "--smp", f"sockets={sockets},cores={cores},threads={threads}", "--numa",
-            "--boxes", SOURCE / "tests/conformance/uncore-registers.csv"]
+            "--boxes", REGISTER_TABLE]
 
 
 # Siblings are adjacent: on haswell-ep CPUs 0 and 1 share a core. On alderlake CPUs 2 and 3 are E cores.
@@ -46,11 +47,23 @@ def stage(folder):
         subprocess.run([TOOLS / "pmu_guest.py", "trap-cpuid", original, folder / original.name], check=True)
 
 
+def pci_register(function, offset):
+    """The address that Guest.writes() gives to a register of a PCI function such as 0000:7e:12.1, on whichever bus."""
+    device, number = function.split(":")[-1].split(".")
+    return 1 << 28 | (int(device, 16) << 3 | int(number)) << 12 | offset
+
+
+def perf_counts(text):
+    """From the output of `perf stat -x,`."""
+    return [int(count) for count in re.findall(r"^(?:CPU\d+,)?(\d+),", text, re.M)]
+
+
 class Guest:
     """A running machine. Commands are shell text, run as root in a folder that is new for each test."""
 
     def __init__(self, name, staged):
         self.name = name
+        self.staged = staged
         self.log = staged / f"{name}.log"
         self.address = staged / f"{name}.socket"
         self.address.unlink(missing_ok=True)
@@ -58,7 +71,7 @@ class Guest:
             listener.bind(str(self.address))
             listener.listen()
             self.process = subprocess.Popen(
-                [TOOLS / "guest", *MACHINES[name], "--mem", "768", "--timeout", "3600", "--socket", self.address,
+                [TOOLS / "guest", *MACHINES[name], "--mem", "768", "--timeout", "7200", "--socket", self.address,
                  "--", "sh", "-c", "echo; exec sh"], stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/")
             self.channel = self.accept(listener)
         self.channel.settimeout(PATIENCE)
@@ -131,6 +144,10 @@ class Guest:
         options, separator, subject = command.partition(" -- ")
         return json.loads(self.run(f"{options} --format json{separator}{subject}", status).stdout)
 
+    def perf_stat(self, arguments):
+        """The counts of Debian's perf, scaled as it scales them."""
+        return perf_counts(self.output(f"perf stat -x, -o perf.csv {arguments} >&2; cat perf.csv"))
+
     def start(self, command):
         """Starts a command in a session of its own, and returns its PID. Its output goes to the file PID.out."""
         script = shlex.quote(f"exec >$$.out 2>&1; exec {command}")
@@ -154,6 +171,9 @@ class Guest:
     def write(self, name, text):
         self.run(f"printf %s {shlex.quote(text)} >{name}")
 
+    def read_json(self, name):
+        return json.loads(self.output(f"cat {name}"))
+
     def fetch(self, name, folder):
         """Copies a file of the guest's into a folder of the host's."""
         status, data, errors = self.exchange(f"cat {name}")
@@ -172,7 +192,7 @@ class Guest:
     def writes(self, script, status=0):
         """Runs shell text. Returns its result, and each write to a register meanwhile as (CPU, address, value).
 
-        A PCI register's address is 1 << 28 | bus << 20 | devfn << 12 | offset. MMIO writes are not seen.
+        PCI registers have the addresses of pci_register(). MMIO writes are not seen.
         """
         event = "/sys/kernel/tracing/events/msr/write_msr"
         self.run(f"echo >/sys/kernel/tracing/trace; echo 'msr < 0x6e0 || (msr > 0x6e0 && msr < 0x800) || "
@@ -181,8 +201,9 @@ class Guest:
             done = self.run(script, status)
         finally:
             trace = self.output(f"echo 0 >{event}/enable; cat /sys/kernel/tracing/trace")
+        pci_bus = 0xFF << 20
         found = re.findall(r"\[(\d+)\].* write_msr: (\w+), value (\w+)", trace)
-        return done, [(int(cpu), int(address, 16), int(value, 16)) for cpu, address, value in found]
+        return done, [(int(cpu), int(address, 16) & ~pci_bus, int(value, 16)) for cpu, address, value in found]
 
     def state(self):
         """What each test must leave as it was."""
