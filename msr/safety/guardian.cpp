@@ -1,13 +1,16 @@
 #include "pmukit/msr/safety/guardian.hpp"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <mutex>
 
 #include "pmukit/msr/safety/journal.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -16,27 +19,30 @@
 namespace pmukit {
 namespace {
 
-/// Device files and the journal's lock stay. Pipes, sockets and perf events must end when their owner closes them.
-void close_streams() {
+/// Our device files and the journal's lock stay. Pipes, sockets and perf events must end when their owner closes them,
+/// and so must the locks of a program that uses the library.
+void close_all_but_our_files(int lifeline) {
   for (const std::string& name : list_folder("/proc/self/fd")) {
     const int descriptor = static_cast<int>(to_number(name).value_or(0));
     struct stat status {};
-    if (fstat(descriptor, &status) != 0) continue;
-    if (descriptor <= STDERR_FILENO || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode))) close(descriptor);
+    if (descriptor == lifeline || fstat(descriptor, &status) != 0) continue;
+    if (!Descriptor::is_ours(descriptor) || !(S_ISREG(status.st_mode) || S_ISCHR(status.st_mode))) close(descriptor);
   }
 }
 
-[[noreturn]] void guard(Bus& bus, const std::string& journal_path, pid_t parent, int ready) {
+[[noreturn]] void guard(Bus& bus, const std::string& journal_path, pid_t parent, int lifeline) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   setsid();
   prctl(PR_SET_NAME, "pmu-guardian");  // Not "pmukit", so that `pkill -9 pmukit` spares it.
   prctl(PR_SET_PDEATHSIG, SIGUSR1);
-  close_streams();
-  close(ready);
-  // The signal also comes when only the thread that started us ends.
-  while (getppid() == parent) sigwaitinfo(&all, nullptr);
+  close_all_but_our_files(lifeline);
+  fcntl(lifeline, F_SETOWN, getpid());
+  fcntl(lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
+  send(lifeline, "", 1, MSG_NOSIGNAL);
+  // The parent's death is signalled too, but also the end of only the thread that started us.
+  for (char byte = 0; getppid() == parent && recv(lifeline, &byte, 1, 0) != 0;) sigwaitinfo(&all, nullptr);
   try {
     bus.stop_tracing();
     if (const auto changes = parse_journal(try_read_file(journal_path).value_or(""))) {
@@ -48,24 +54,58 @@ void close_streams() {
   _exit(0);
 }
 
+/// The children that the program forks must not hold a lifeline, or its exec would go unnoticed.
+class Lifelines {
+ public:
+  static void add(int descriptor) {
+    [[maybe_unused]] static const int watches_forks =
+        pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); }, cut_in_child);
+    const std::lock_guard lock(all().mutex);
+    all().descriptors.push_back(descriptor);
+  }
+
+  static void remove(int descriptor) {
+    const std::lock_guard lock(all().mutex);
+    std::erase(all().descriptors, descriptor);
+  }
+
+ private:
+  static Lifelines& all() {
+    static Lifelines lifelines;
+    return lifelines;
+  }
+
+  static void cut_in_child() {
+    for (const int descriptor : std::exchange(all().descriptors, {})) close(descriptor);
+    all().mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::vector<int> descriptors;
+};
+
 }  // namespace
 
 Guardian::Guardian(Bus& bus, const std::string& journal_path) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) refuse("cannot start the guardian process: {}", error_text(errno));
-  const Descriptor ready(ends[0]);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    refuse("cannot start the guardian process: {}", error_text(errno));
+  lifeline_ = Descriptor(ends[0]);
   {
-    const Descriptor ready_end(ends[1]);
+    const Descriptor far_end(ends[1]);
     const pid_t parent = getpid();
     pid_ = fork();
-    if (pid_ == 0) guard(bus, journal_path, parent, ready_end.get());
+    if (pid_ == 0) guard(bus, journal_path, parent, far_end.get());
   }
   if (pid_ < 0) refuse("cannot start the guardian process: {}", error_text(errno));
+  Lifelines::add(lifeline_.get());
   // Nothing may change before it has left our process group.
-  std::ignore = read_to_end(ready.get());
+  char ready = 0;
+  TEMP_FAILURE_RETRY(recv(lifeline_.get(), &ready, 1, 0));
 }
 
 Guardian::~Guardian() {
+  Lifelines::remove(lifeline_.get());
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }

@@ -3,11 +3,12 @@
 #include <string>
 
 #include "pmukit/msr/bus.hpp"
+#include "pmukit/msr/support/file.hpp"
 
 namespace pmukit {
 
-/// A sleeping process that restores a journal if this one dies without doing so. It has a session of its own, so a
-/// signal to our process group misses it.
+/// A sleeping process that restores a journal if this one dies or calls exec without doing so. It has a session of its
+/// own, so a signal to our process group misses it.
 class Guardian {
  public:
   Guardian(Bus& bus, const std::string& journal_path);
@@ -16,6 +17,7 @@ class Guardian {
 
  private:
   int pid_ = -1;
+  Descriptor lifeline_;  // An exec closes it.
 };
 
 }  // namespace pmukit

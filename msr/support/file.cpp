@@ -6,24 +6,57 @@
 #include <pwd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <climits>
 #include <cstdlib>
-#include <tuple>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
 
+namespace {
+
+constexpr int most_descriptors = 1 << 20;  // Linux's usual limit.
+constinit std::array<std::atomic<std::uint64_t>, most_descriptors / 64> owned_descriptors{};
+
+void mark_owned(int number, bool owned) {
+  if (number < 0 || number >= most_descriptors) return;
+  const std::uint64_t mask = std::uint64_t{1} << number % 64;
+  if (owned) {
+    owned_descriptors[number / 64] |= mask;
+  } else {
+    owned_descriptors[number / 64] &= ~mask;
+  }
+}
+
+}  // namespace
+
 Descriptor::Descriptor(int number) : number_(number) {
-  if (number < 0 || number > STDERR_FILENO) return;
-  number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  close(number);
+  if (number >= 0 && number <= STDERR_FILENO) {
+    number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(number);
+  }
+  mark_owned(number_, true);
+}
+
+Descriptor::~Descriptor() {
+  const int saved = errno;
+  if (number_ >= 0) close(release());
+  errno = saved;
+}
+
+int Descriptor::release() {
+  mark_owned(number_, false);
+  return std::exchange(number_, -1);
+}
+
+bool Descriptor::is_ours(int number) {
+  return number >= most_descriptors || (owned_descriptors[number / 64] >> number % 64 & 1) != 0;
 }
 
 StandardStreamsHeld::StandardStreamsHeld() {
@@ -38,12 +71,6 @@ StandardStreamsHeld::StandardStreamsHeld() {
 StandardStreamsHeld::~StandardStreamsHeld() {
   const int saved = errno;
   for (const int stand_in : stand_ins_) close(stand_in);
-  errno = saved;
-}
-
-Descriptor::~Descriptor() {
-  const int saved = errno;
-  if (number_ >= 0) close(number_);
   errno = saved;
 }
 
@@ -65,13 +92,6 @@ std::optional<std::string> read_to_end(int descriptor, std::size_t limit) {
 std::optional<std::string> try_read_file(const std::string& path, std::size_t limit) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   return file ? read_to_end(file.get(), limit) : std::nullopt;
-}
-
-std::string read_file(const std::string& path, std::size_t limit) {
-  auto text = try_read_file(path, limit);
-  if (!text && errno == EFBIG) bad_input("cannot read {}: it is larger than the limit of {} bytes", path, limit);
-  if (!text) bad_input("cannot read {}: {}", path, error_text(errno));
-  return std::move(*text);
 }
 
 int write_all(int descriptor, std::string_view bytes) {
@@ -120,40 +140,6 @@ std::optional<User> invoking_user() {
   if (uid == 0) return std::nullopt;
   const passwd* entry = getpwuid(uid);
   return entry != nullptr ? User{uid, gid, entry->pw_name, entry->pw_dir} : User{uid, gid, "", ""};
-}
-
-OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
-  struct stat old {};
-  const bool exists = stat(path_.c_str(), &old) == 0;
-  const bool stream = path_.starts_with("/dev/std") || path_.starts_with("/dev/fd/") || path_.starts_with("/proc/");
-  if (exists && (stream || !S_ISREG(old.st_mode))) {
-    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  } else if (!path_.empty() && (!exists || access(path_.c_str(), W_OK) == 0)) {
-    std::array<char, PATH_MAX> target;
-    if (exists && realpath(path_.c_str(), target.data()) != nullptr) path_ = target.data();
-    const std::string name = fmt::format("{}.{}.part", path_, getpid());
-    file_ = Descriptor(open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, exists ? old.st_mode & 0777 : 0666));
-    if (file_) temporary_ = name;
-  }
-  if (!file_) bad_input("cannot write '{}': {}", path_, error_text(errno));
-  // Some file systems have no owners; the result is worth more than its owner.
-  if (const auto user = invoking_user(); user && !temporary_.empty()) {
-    std::ignore = fchown(file_.get(), user->uid, user->gid);
-  }
-}
-
-OutputFile::~OutputFile() {
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-void OutputFile::write(std::string_view bytes) {
-  if (const int error = write_all(file_.get(), bytes)) refuse("cannot write {}: {}", path_, error_text(error));
-}
-
-void OutputFile::commit() {
-  if (temporary_.empty()) return;
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) refuse("cannot write {}: {}", path_, error_text(errno));
-  temporary_.clear();
 }
 
 }  // namespace pmukit

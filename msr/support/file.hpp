@@ -21,8 +21,11 @@ class Descriptor {
   }
   ~Descriptor();
   [[nodiscard]] int get() const { return number_; }
-  [[nodiscard]] int release() { return std::exchange(number_, -1); }
+  [[nodiscard]] int release();
   explicit operator bool() const { return number_ >= 0; }
+
+  /// Whether one of these owns that number, as opposed to the program whose guest the library is.
+  [[nodiscard]] static bool is_ours(int number);
 
  private:
   int number_;
@@ -47,7 +50,9 @@ inline constexpr std::size_t max_text_file_bytes = std::size_t{64} << 20;
 /// A whole file; on failure nothing, with errno set.
 [[nodiscard]] std::optional<std::string> try_read_file(const std::string& path,
                                                        std::size_t limit = max_text_file_bytes);
-/// A file that the user named; failure is bad input.
+/// Opens a file that the user named, as an input of the command and with their rights. Failure is bad input.
+[[nodiscard]] Descriptor open_input(const std::string& path, int flags = 0);
+/// All of such a file.
 [[nodiscard]] std::string read_file(const std::string& path, std::size_t limit = max_text_file_bytes);
 /// Returns 0 or an errno value.
 [[nodiscard]] int write_all(int descriptor, std::string_view bytes);
@@ -71,8 +76,7 @@ struct User {
 [[nodiscard]] std::optional<User> invoking_user();
 
 /// A result file. It replaces `path` only on commit(), so a run that fails destroys nothing; a path that cannot be
-/// written is bad input at once. Under sudo the file belongs to the invoking user. Pipes and devices are written in
-/// place.
+/// written is bad input at once. It is written with the invoking user's rights. Pipes and devices are written in place.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -81,12 +85,23 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
-  /// Puts the file under its name. Writing may go on afterwards.
+  /// Puts the file under its name; or beside an earlier one, if the command's CommandFiles say that it failed.
   void commit();
+  /// Puts a file that is not yet whole under its name, unless that would cost an earlier one.
+  void show_early();
+  /// Puts it under its name whatever happens to the run. Writing may go on afterwards.
+  void replace();
+  /// Whether there is an earlier file, with something in it.
+  [[nodiscard]] bool has_predecessor() const { return has_predecessor_; }
+  /// Renames that to PATH.old, which it returns.
+  std::string set_predecessor_aside();
   [[nodiscard]] int descriptor() const { return file_.get(); }
 
  private:
+  void move(const std::string& from, const std::string& to);
+
   std::string path_;
+  bool has_predecessor_ = false;
   std::string temporary_;
   Descriptor file_;
 };

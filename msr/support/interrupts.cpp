@@ -1,6 +1,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <memory>
 #include <mutex>
 
 #include "pmukit/msr/support/file.hpp"
@@ -22,6 +24,7 @@ struct SignalState {
   std::mutex mutex;
   int guards = 0;
   std::array<struct sigaction, ending_signals.size()> previous{};
+  std::atomic<pid_t> process = 0;
   std::atomic<int> wake = -1;
   std::atomic<int> signal = 0;
   std::atomic<int> count = 0;
@@ -29,27 +32,48 @@ struct SignalState {
 };
 constinit SignalState signal_state;
 
+void restore_dispositions();
+
 void on_ending_signal(int signal, siginfo_t* info, void* /*context*/) {
   const int saved = errno;
-  signal_state.from_terminal = info->si_code == SI_KERNEL && signal != SIGHUP;
-  signal_state.signal = signal;
-  ++signal_state.count;
-  eventfd_write(signal_state.wake, 1);
+  if (getpid() != signal_state.process) {  // A child of the program, so young that it still has our handlers.
+    restore_dispositions();
+    raise(signal);
+  } else {
+    signal_state.from_terminal = info->si_code == SI_KERNEL && signal != SIGHUP;
+    signal_state.signal = signal;
+    ++signal_state.count;
+    eventfd_write(signal_state.wake, 1);
+  }
   errno = saved;
 }
 
+/// A handler that the program has installed since is its own, and stays.
 void restore_dispositions() {
-  for (std::size_t i = 0; i < ending_signals.size(); ++i)
-    sigaction(ending_signals[i], &signal_state.previous[i], nullptr);
+  for (std::size_t i = 0; i < ending_signals.size(); ++i) {
+    struct sigaction current {};
+    sigaction(ending_signals[i], nullptr, &current);
+    if (current.sa_sigaction == on_ending_signal) sigaction(ending_signals[i], &signal_state.previous[i], nullptr);
+  }
+}
+
+/// The child of a fork has no part in its parent's measurements.
+void start_afresh_in_child() {
+  if (signal_state.guards > 0) restore_dispositions();
+  if (signal_state.wake >= 0) close(signal_state.wake.exchange(-1));
+  std::construct_at(&signal_state.mutex);
+  signal_state.guards = signal_state.signal = signal_state.count = 0;
 }
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() {
+InterruptGuard::InterruptGuard() : process_(getpid()) {
+  [[maybe_unused]] static const int watches_forks = pthread_atfork(nullptr, nullptr, start_afresh_in_child);
   const std::lock_guard lock(signal_state.mutex);
   if (signal_state.guards++ > 0) return;
   const StandardStreamsHeld streams;
   if (signal_state.wake < 0) signal_state.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  signal_state.process = process_;
   signal_state.signal = signal_state.count = 0;
   struct sigaction action {};
   action.sa_sigaction = on_ending_signal;
@@ -65,6 +89,7 @@ InterruptGuard::InterruptGuard() {
 }
 
 InterruptGuard::~InterruptGuard() {
+  if (getpid() != process_) return;
   const std::lock_guard lock(signal_state.mutex);
   if (--signal_state.guards == 0) restore_dispositions();
 }

@@ -9,12 +9,15 @@
 namespace pmukit {
 
 /// While one lives, a signal that would end the process ends the measurement instead, so that the machine is restored
-/// before we go. They nest, also across threads.
+/// before we go. They nest, also across threads. The child of a fork is free of them.
 class InterruptGuard {
  public:
   InterruptGuard();
   InterruptGuard(const InterruptGuard&) = delete;
   ~InterruptGuard();
+
+ private:
+  pid_t process_;
 };
 
 struct Interruption {

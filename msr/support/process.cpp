@@ -7,6 +7,9 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <mutex>
+#include <optional>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
@@ -14,8 +17,45 @@
 
 namespace pmukit {
 
+namespace {
+
+struct ChildSignal {
+  std::mutex mutex;
+  int keepers = 0;
+  std::optional<struct sigaction> discarding;
+};
+constinit ChildSignal child_signal;
+
+}  // namespace
+
+ChildStatusesKept::ChildStatusesKept() {
+  const std::lock_guard lock(child_signal.mutex);
+  if (child_signal.keepers++ > 0) return;
+  struct sigaction action {};
+  sigaction(SIGCHLD, nullptr, &action);
+  if (action.sa_handler != SIG_IGN && (action.sa_flags & SA_NOCLDWAIT) == 0) return;
+  child_signal.discarding = action;
+  if (action.sa_handler == SIG_IGN) action.sa_handler = SIG_DFL;
+  action.sa_flags &= ~SA_NOCLDWAIT;
+  sigaction(SIGCHLD, &action, nullptr);
+}
+
+ChildStatusesKept::~ChildStatusesKept() {
+  const std::lock_guard lock(child_signal.mutex);
+  if (--child_signal.keepers > 0 || !child_signal.discarding) return;
+  sigaction(SIGCHLD, &*child_signal.discarding, nullptr);
+  child_signal.discarding.reset();
+  // The program's own children that ended meanwhile, which it expects to be gone.
+  while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+}
+
+void ChildStatusesKept::undo_in_child() {
+  if (child_signal.discarding) sigaction(SIGCHLD, &*child_signal.discarding, nullptr);
+}
+
 // Only the output is a pipe, so neither side can wait for the other, and endless output ends at read_to_end's limit.
 ProgramRun run_program(std::vector<const char*> arguments, std::string_view input) {
+  const ChildStatusesKept statuses;
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {.start_error = errno};
   Descriptor output_pipe(ends[0]);

@@ -12,6 +12,35 @@
 
 namespace pmukit {
 
+namespace {
+
+/// The parser limits how deep brackets nest, but recurses once for each part of a dotted key.
+void expect_shallow_keys(std::string_view text, const std::string& origin) {
+  constexpr int most_parts = 256;
+  int line = 1;
+  int dots = 0;
+  char quote = 0;
+  bool in_comment = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\n') {
+      ++line;
+      dots = quote = 0;
+      in_comment = false;
+    } else if (quote != 0) {
+      i += quote == '"' && c == '\\' ? 1 : 0;
+      if (c == quote) quote = 0;
+    } else if (!in_comment) {
+      in_comment = c == '#';
+      if (c == '"' || c == '\'') quote = c;
+      dots = c == ',' || c == '=' ? 0 : dots + (c == '.' ? 1 : 0);
+      if (dots >= most_parts) bad_input("{}:{}: a key has more than the limit of {} parts", origin, line, most_parts);
+    }
+  }
+}
+
+}  // namespace
+
 struct TomlConverter {
   const std::string& origin;
 
@@ -54,6 +83,7 @@ struct TomlConverter {
 };
 
 Toml Toml::parse(std::string_view text, const std::string& origin) {
+  expect_shallow_keys(text, origin);
   try {
     return TomlConverter{origin}.convert(toml::parse(text), "");
   } catch (const toml::parse_error& error) {

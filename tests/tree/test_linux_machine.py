@@ -106,6 +106,7 @@ def test_msr_write_makes_all_its_writes_or_none(tree):
 @pytest.mark.skipif(os.geteuid() != 0, reason="it needs root, to stand in for sudo")
 def test_under_sudo_the_command_and_the_files_are_the_users(tree):
     with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 65534, 65534)
         arguments = ["stat", "--root", tree.root, "-C", 1, "-o", f"{folder}/out.csv", "--trace", f"{folder}/trace"]
         sudo = {"SUDO_UID": 65534, "SUDO_GID": 65534}
         assert run(*arguments, "--", "id", "-u", env=sudo).stdout == "65534\n"

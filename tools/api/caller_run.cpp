@@ -3,11 +3,32 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/msr/support/text.hpp"
+#include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/tools/api/setup.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
+
+namespace {
+
+/// The threads of this process, and those of its children, ascending.
+std::vector<int> own_tasks() {
+  std::vector<int> tasks = threads_of(getpid());
+  for (const int thread : threads_of(getpid())) {
+    const std::string children = try_read_file(fmt::format("/proc/self/task/{}/children", thread)).value_or("");
+    for (const std::string_view child : words(children)) {
+      for (const int task : threads_of(static_cast<int>(to_number(child).value_or(0)))) tasks.push_back(task);
+    }
+  }
+  std::sort(tasks.begin(), tasks.end());
+  return tasks;
+}
+
+}  // namespace
 
 /// The caller's code as a subject. It ends when the caller says so, and what the machine sees of it has ended too.
 class CallerRun::Turn final : public Subject {
@@ -60,7 +81,11 @@ std::vector<std::string> stand_in_notes(Host& host, const std::string& workload)
 }
 
 CallerRun::CallerRun(Host& host, MeasureOptions where, Job job)
-    : caller_(gettid()), caller_cpus_(affinity()), turn_ended_(eventfd(0, EFD_CLOEXEC)) {
+    : process_(getpid()),
+      caller_(gettid()),
+      caller_cpus_(affinity()),
+      tasks_before_(own_tasks()),
+      turn_ended_(eventfd(0, EFD_CLOEXEC)) {
   if (!turn_ended_) refuse("cannot start a measurement: {}", error_text(errno));
   const SubjectSpec spec = std::exchange(where.subject, {});
   if (!spec.command.empty()) bad_input("measure your own code, or a command or workload, not both");
@@ -73,6 +98,8 @@ CallerRun::CallerRun(Host& host, MeasureOptions where, Job job)
 }
 
 CallerRun::~CallerRun() {
+  // The child of a fork has a copy of this object, but not its thread.
+  if (is_forked_copy()) std::construct_at(&thread_);
   if (!thread_.joinable()) return;
   abandoned_ = true;
   end_turn();
@@ -89,9 +116,20 @@ void CallerRun::measure(const MeasureOptions& where, const Job& job) {
   }
   wants_more_ = false;
   // Only now are isolated CPUs back online.
-  if (pinned_) set_affinity(caller_cpus_, caller_);
+  if (pinned_) unpin();
   enter(State::over);
 }
+
+/// Threads and processes that the caller started meanwhile were born pinned, and go free with it.
+void CallerRun::unpin() const {
+  const std::vector<CpuId> pinned = affinity(caller_);
+  for (const int task : own_tasks()) {
+    const bool is_new = !std::binary_search(tasks_before_.begin(), tasks_before_.end(), task);
+    if (task == caller_ || (is_new && affinity(task) == pinned)) set_affinity(caller_cpus_, task);
+  }
+}
+
+bool CallerRun::is_forked_copy() const { return getpid() != process_; }
 
 void CallerRun::enter(State state) {
   const std::lock_guard lock(mutex_);
@@ -100,18 +138,21 @@ void CallerRun::enter(State state) {
 }
 
 bool CallerRun::await_turn() {
+  if (is_forked_copy()) return false;
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return state_ != State::preparing; });
   return state_ == State::counting;
 }
 
 void CallerRun::end_turn() {
+  if (is_forked_copy()) return;
   const std::lock_guard lock(mutex_);
   if (state_ == State::counting) state_ = State::preparing;
   eventfd_write(turn_ended_.get(), 1);
 }
 
 Result CallerRun::finish() {
+  if (is_forked_copy()) return {.notes = {"this is a forked child; the measurement is its parent's"}, .invalid = true};
   thread_.join();
   if (error_) std::rethrow_exception(error_);
   return std::move(result_);

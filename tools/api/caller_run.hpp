@@ -30,7 +30,7 @@ class CallerRun {
   /// True once the counters run; false if the measurement is over.
   [[nodiscard]] bool await_turn();
   /// Whether the caller is to run its code once more in this turn, since a duration is not yet over.
-  [[nodiscard]] bool wants_more() const { return wants_more_; }
+  [[nodiscard]] bool wants_more() const { return wants_more_ && !is_forked_copy(); }
   void end_turn();
   /// Waits for the result, or throws what the measurement threw.
   [[nodiscard]] Result finish();
@@ -41,9 +41,13 @@ class CallerRun {
 
   void measure(const MeasureOptions& where, const Job& job);
   void enter(State state);
+  void unpin() const;
+  [[nodiscard]] bool is_forked_copy() const;
 
+  int process_;
   int caller_;
   std::vector<CpuId> caller_cpus_;
+  std::vector<int> tasks_before_;
   bool pinned_ = false;
   Descriptor turn_ended_;
   std::mutex mutex_;

@@ -1,9 +1,11 @@
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/api/birth_watch.hpp"
 #include "pmukit/tools/api/caller_run.hpp"
 #include "pmukit/tools/api/setup.hpp"
 #include "pmukit/tools/measure/count_tables.hpp"
@@ -34,7 +36,7 @@ std::uint64_t thread_identity() {
 /// The calling thread's events run all the time, and are read at both ends.
 class OfThread final : public EventCounter::Backend {
  public:
-  OfThread(std::shared_ptr<Host> host, const StatRequest& request) : host_(std::move(host)) {
+  OfThread(std::shared_ptr<Host> host, const StatRequest& request) : host_(std::move(host)), where_(request.where) {
     const Placement placement{.one_thread = true};
     chosen_ = choose_events(*host_, request, placement);
     if (chosen_.selection.has_box_events()) return;
@@ -49,21 +51,26 @@ class OfThread final : public EventCounter::Backend {
   }
 
   [[nodiscard]] bool is_possible() const { return plan_.has_value(); }
-  void close() override { counters_.reset(); }
+  void close() override {
+    counters_.reset();
+    births_.reset();
+  }
 
   void start() override {
     if (!counters_ || counters_->lost() != 0 || owner_ != thread_identity()) open();
+    std::ignore = births_->take_births();
     time_ = host_->machine().now();
     caller_->release();
     counters_->read_before(before_);
   }
 
   void stop() override {
-    if (!counters_ || owner_ != thread_identity()) bad_input("a counter must be stopped by the thread that started it");
+    if (!counters_ || owner_ != thread_identity()) return stop_as_stranger();
     std::ignore = caller_->wait_until(never);
     counters_->read_after(after_);
     time_ = host_->machine().now() - time_;
     lost_ = counters_->lost();
+    started_others_ = births_->take_births();
   }
 
   [[nodiscard]] Result result() override {
@@ -72,12 +79,19 @@ class OfThread final : public EventCounter::Backend {
     std::vector<Reading> readings = plan_->readings(differences, lost_, Scope::calling_thread(), unmodelled_);
     for (std::size_t i = 0; i < readings.size(); ++i)
       readings[i].status = worse(readings[i].status, checked_[i].status);
+    Result result = blank_;
+    if (are_silent(chosen_.selection, readings)) doubt_silence(readings, result);
     Counts counts;
     counts.add(chosen_.selection, readings);
-    Result result = blank_;
     result.facts.emplace_back("seconds", in_seconds(time_));
     add_count_tables(result, chosen_.selection, chosen_.metrics, counts, time_);
     if (lost_ != 0) result.notes.emplace_back("other users of the PMU left too few counters for this thread");
+    if (started_others_) {
+      result.notes.emplace_back(
+          "only the calling thread was counted, not the threads or processes that it started meanwhile.\nTo count "
+          "those "
+          "too, give the code to stat() as a callable, or name CPUs.");
+    }
     return result;
   }
 
@@ -89,21 +103,45 @@ class OfThread final : public EventCounter::Backend {
     engine.judge(chosen_.selection, checked_);
   }
 
+  void doubt_silence(std::vector<Reading>& readings, Result& result) {
+    // Once counters are known to advance, a zero is a zero.
+    if (std::exchange(counters_advance_, true)) return;
+    const Result check = measure(*host_, where_, {}, chosen_.selection, [&](Engine& engine) {
+      engine.doubt_silence(chosen_.selection, readings);
+      return Result{};
+    });
+    counters_advance_ = are_silent(chosen_.selection, readings);
+    if (!counters_advance_) result.notes.insert(result.notes.end(), check.notes.begin(), check.notes.end());
+  }
+
+  /// A forked child that leaves the block on its way out has no part in the count.
+  void stop_as_stranger() {
+    if (getpid() == process_) bad_input("a counter must be stopped by the thread that started it");
+    lost_ = UINT32_MAX;
+  }
+
   void open() {
     close();
     counters_.emplace(plan_->open(host_->machine(), caller_->target().pid));
+    births_.emplace(host_->machine(), caller_->target().pid);
     owner_ = thread_identity();
+    process_ = getpid();
     unmodelled_ = 0;
     for (std::size_t i = 0; i < counters_->size(); ++i) unmodelled_ |= counters_->unmodelled(i) ? 1U << i : 0;
   }
 
   std::shared_ptr<Host> host_;
+  MeasureOptions where_;
   ChosenEvents chosen_;
   std::unique_ptr<Subject> caller_;
   Result blank_;
   std::vector<Reading> checked_;
   std::optional<ThreadPlan> plan_;
   std::optional<ThreadCounters> counters_;
+  std::optional<BirthWatch> births_;
+  bool started_others_ = false;
+  bool counters_advance_ = false;
+  pid_t process_ = 0;
   std::uint64_t owner_ = 0;
   ThreadCounts before_{}, after_{};
   std::uint32_t lost_ = 0, unmodelled_ = 0;

@@ -4,6 +4,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/cli/catalogue_options.hpp"
 #include "pmukit/tools/measure/ranks/rank.hpp"
 
@@ -54,6 +55,11 @@ CommandHost::CommandHost(const Arguments& arguments, bool kernel_by_default)
     : dry_run_(arguments.has("dry-run")), host_(options_from(arguments, kernel_by_default)) {}
 
 CommandHost::~CommandHost() {
+  if (std::uncaught_exceptions() > 0) CommandFiles::mark_failed();
+  write_trace([&] {
+    trace_stream_->flush();
+    if (traced_) trace_file_->commit();
+  });
   if (!trace_error_.empty()) note(trace_error_ + "; the trace is incomplete");
 }
 
@@ -63,26 +69,38 @@ HostOptions CommandHost::options_from(const Arguments& arguments, bool kernel_by
   options.seed = arguments.number("seed", 1, 0, UINT64_MAX);
   options.catalogue = catalogue_from(arguments);
   options.catalogue.kernel_by_default = kernel_by_default;
-  if (arguments.has("trace")) trace_file_.emplace(expand_rank_pattern(arguments.text("trace")));
+  if (arguments.has("trace")) {
+    const std::string path = expand_rank_pattern(arguments.text("trace"));
+    trace_stream_.emplace(trace_file_.emplace(path).descriptor(), path);
+  }
   if (dry_run_ || trace_file_) options.trace = [this](std::string_view line) { trace(line); };
   return options;
 }
 
-// Line by line, so that it is whole after a crash. A failure must not stop a restore halfway, so it is only kept.
-void CommandHost::trace(std::string_view line) {
-  const std::string text = std::string(line) + "\n";
-  if (dry_run_) print(text);
+// A failure must not stop a restore halfway, so it is only kept.
+void CommandHost::write_trace(const std::function<void()>& step) {
   if (!trace_file_ || !trace_error_.empty()) return;
   try {
-    trace_file_->commit();
-    trace_file_->write(text);
+    step();
   } catch (const Error& error) {
     trace_error_ = error.what();
   }
 }
 
+void CommandHost::trace(std::string_view line) {
+  const std::string text = std::string(line) + "\n";
+  if (dry_run_) print(text);
+  traced_ = true;
+  write_trace([&] {
+    // From the first change on it is there line by line, so that it is whole after a crash. By then all inputs are
+    // read.
+    if (line.starts_with('W')) trace_file_->replace();
+    trace_stream_->write(text);
+  });
+}
+
 int CommandHost::finish(Output& output, const Result& result) {
-  if (trace_file_ && trace_error_.empty()) trace_file_->commit();
+  write_trace([&] { trace_file_->replace(); });
   return dry_run_ ? 0 : output.finish(result);
 }
 

@@ -34,9 +34,12 @@ class CommandHost {
  private:
   [[nodiscard]] HostOptions options_from(const Arguments& arguments, bool kernel_by_default);
   void trace(std::string_view line);
+  void write_trace(const std::function<void()>& step);
 
   bool dry_run_;
   std::optional<OutputFile> trace_file_;
+  std::optional<LiveStream> trace_stream_;
+  bool traced_ = false;
   std::string trace_error_;
   Host host_;
 };

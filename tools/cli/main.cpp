@@ -4,6 +4,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/cli/command.hpp"
 #include "pmukit/tools/cli/output.hpp"
 
@@ -53,18 +54,25 @@ int dispatch(const std::vector<std::string>& typed) {
   return 0;
 }
 
+int run_and_report(const std::vector<std::string>& typed) {
+  try {
+    return dispatch(typed);
+  } catch (const Error& error) {
+    note(error.what());
+    return static_cast<int>(error.fault());
+  } catch (const std::exception& error) {
+    note(std::string("internal error: ") + error.what());
+    return 1;
+  }
+}
+
 }  // namespace
 }  // namespace pmukit::cli
 
 int main(int argc, char** argv) {
   const pmukit::StandardStreamsHeld streams;
-  try {
-    return pmukit::cli::dispatch({argv, argv + argc});
-  } catch (const pmukit::Error& error) {
-    pmukit::cli::note(error.what());
-    return static_cast<int>(error.fault());
-  } catch (const std::exception& error) {
-    pmukit::cli::note(std::string("internal error: ") + error.what());
-    return 1;
-  }
+  pmukit::CommandFiles files;
+  const int status = pmukit::cli::run_and_report({argv, argv + argc});
+  for (const std::string& text : files.take_notes()) pmukit::cli::note(text);
+  return status;
 }

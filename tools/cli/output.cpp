@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/measure/ranks/rank.hpp"
 
 namespace pmukit::cli {
@@ -42,20 +43,26 @@ Output::Output(const Arguments& arguments)
 }
 
 void Output::write(std::string_view bytes) {
+  if (live_) return live_->write(bytes);
   if (file_) return file_->write(bytes);
   print(bytes);
 }
 
 void Output::commit() {
+  if (live_) live_->flush();
   if (file_) file_->commit();
 }
 
 void Output::stream(const Result& part) {
+  if (!live_) live_.emplace(file_ ? file_->descriptor() : STDOUT_FILENO, file_ ? path_ : "the output");
   writer_.stream(part);
-  commit();
+  if (file_) file_->show_early();
 }
 
 int Output::finish(const Result& result) {
+  constexpr int ended_by_signal = 128;
+  if (result.invalid || result.command_status > ended_by_signal) CommandFiles::mark_failed();
+  if (live_) live_->flush();
   if (const auto rank = launcher_rank()) {
     Result ranked = result;
     ranked.facts.emplace_back("rank", rank->describe());

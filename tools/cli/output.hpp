@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/tools/cli/command.hpp"
+#include "pmukit/tools/cli/live_stream.hpp"
 #include "pmukit/tools/results/result.hpp"
 
 namespace pmukit::cli {
@@ -38,6 +39,7 @@ class Output {
  private:
   std::string path_;
   std::optional<OutputFile> file_;
+  std::optional<LiveStream> live_;
   Format format_;
   ResultWriter writer_;
 };

@@ -11,9 +11,6 @@ namespace pmukit::cli {
 /// --plot.
 [[nodiscard]] Options plot_options();
 
-/// Bad input if -o, --plot or --html names one of the profiles that are read.
-void expect_inputs_are_kept(const Arguments& arguments, const std::vector<std::string>& profiles);
-
 /// The chart that a command line asks for, if any. Make it before the work, so that a bad path or a missing gnuplot
 /// stops a run that has not begun.
 class Plot {

@@ -1,6 +1,7 @@
 #include "pmukit/eventdb/generation.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/chart/profile_charts.hpp"
 #include "pmukit/tools/cli/output.hpp"
 #include "pmukit/tools/cli/plot_options.hpp"
@@ -108,7 +109,7 @@ class Drawings {
 int run_report(const Arguments& typed) {
   Arguments arguments = typed;
   if (arguments.operands.empty()) arguments.operands = {"perf.data"};
-  expect_inputs_are_kept(arguments, arguments.operands);
+  for (const std::string& profile : arguments.operands) CommandFiles::declare(profile, CommandFiles::Use::input);
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
   Drawings drawings(arguments);

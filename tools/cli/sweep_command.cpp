@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/chart/latency_charts.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
 #include "pmukit/tools/cli/plot_options.hpp"
@@ -33,7 +34,7 @@ Result sweep_recorded(const Arguments& arguments) {
 }
 
 int run_sweep(const Arguments& arguments) {
-  expect_inputs_are_kept(arguments, arguments.all("from"));
+  for (const std::string& profile : arguments.all("from")) CommandFiles::declare(profile, CommandFiles::Use::input);
   Output output(arguments);
   Plot plot(arguments);
   const auto draw = [&](const Result& result, int status) {

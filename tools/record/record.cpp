@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/pebs/build_id.hpp"
 #include "pmukit/pebs/perf_data/reader.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
@@ -73,9 +73,7 @@ class Recording final : public Instrument {
 
   /// Nothing wakes us when a ring fills, which spares the program the kernel's interrupts. Instead the pause adapts.
   void follow(Subject& subject) override {
-    std::error_code ignored;
-    replaces_ = std::filesystem::is_regular_file(request_.output, ignored);
-    if (!replaces_) file_.commit();  // So that even kill -9 leaves a file under its name.
+    file_.show_early();  // So that even kill -9 leaves a file under its name.
     Nanoseconds pause = 2 * shortest_pause;
     Nanoseconds next_drain = host_.machine().now() + pause;
     Nanoseconds next_poll = request_.observer != nullptr ? request_.observer->poll() : never;
@@ -99,7 +97,6 @@ class Recording final : public Instrument {
     return {};
   }
 
-  [[nodiscard]] bool replaces_a_file() const { return replaces_; }
   /// But for what the file's end may change.
   [[nodiscard]] Result take_result() { return std::move(result_); }
 
@@ -223,7 +220,6 @@ class Recording final : public Instrument {
   std::vector<std::uint64_t> samples_of_;
   Losses losses_;
   bool stopped_ = false;
-  bool replaces_ = false;
   Result result_;
 };
 
@@ -233,15 +229,6 @@ std::pair<std::vector<int>, std::vector<int>> sampled_tasks(const SubjectSpec& s
   if (!placement.is_process()) return {{-1}, running_processes()};
   if (!target.running_threads.empty()) return {target.running_threads, subject.pids};
   return {{target.pid}, target.starts_at_exec ? std::vector<int>() : std::vector{target.pid}};
-}
-
-/// The profile of a run that went wrong is worth keeping, but so is the one before it.
-void keep_older_profile(const std::string& path, Result& result) {
-  std::error_code error;
-  const std::filesystem::path old = std::filesystem::canonical(path, error);
-  std::filesystem::rename(old, old.string() + ".old", error);
-  if (error) refuse("the run failed, and {} cannot be set aside for its profile: {}", path, error.message());
-  result.notes.push_back(fmt::format("the run failed, so the earlier {} is kept as {}.old", path, old.string()));
 }
 
 Result run_recording(Engine& engine, const RecordRequest& request, const Selection& selection, OutputFile* file) {
@@ -275,7 +262,12 @@ Result run_recording(Engine& engine, const RecordRequest& request, const Selecti
         fmt::format("cannot write {}: {}. It holds the samples up to then", request.output, error_text(error)));
     result.command_status = static_cast<int>(Fault::refused);
   }
-  if (recording.replaces_a_file() && result.command_status != 0) keep_older_profile(request.output, result);
+  if (!run.outcome.flaw.empty()) result.notes.push_back(run.outcome.flaw);
+  // The profile of a run that went wrong is worth keeping, but so is the one before it.
+  if (file->has_predecessor() && (result.command_status != 0 || result.invalid)) {
+    result.notes.push_back(
+        fmt::format("the run failed, so the earlier {} is kept as {}", request.output, file->set_predecessor_aside()));
+  }
   file->commit();
   recording.summarize(result);
   return result;
@@ -298,6 +290,7 @@ void check_request(const RecordRequest& request) {
 }  // namespace
 
 Result record(Host& host, const RecordRequest& request) {
+  const CommandFiles files;
   check_request(request);
   const Placement placement = place(host, request.where);
   const Selection selection = select_sampled_events(host, request, placement);

@@ -38,10 +38,26 @@ struct MergedSum {
   [[nodiscard]] Value value() const { return lacks_value || status == "absent" ? Value() : Value(sum); }
 };
 
+/// What was measured: the workload or the command, as typed. The ranks of one job are one subject, whatever each ran.
+std::string subject_of(const Value& json) {
+  if (!json["rank"].is_null()) return "";
+  const auto typed = rows_under(json, "command_line");
+  for (std::size_t i = 0; i < typed.size(); ++i) {
+    const std::string word = typed[i].text();
+    if (word == "--") return Value(Value::List(typed.begin() + i + 1, typed.end())).text();
+    if (word == "--workload" && i + 1 < typed.size()) return lower(typed[i + 1].text());
+    if (word.starts_with("--workload=")) return lower(word.substr(word.find('=') + 1));
+  }
+  return json["workload"].is_null()
+             ? ""
+             : fmt::format("{}:{}", json["workload"]["name"].text(), json["workload"]["bytes"].text());
+}
+
 /// Where a file comes from.
 struct Origin {
   std::string path, model, host, job;
   Value rank;
+  std::string subject;
 
   [[nodiscard]] std::string name() const {
     return rank.is_null() ? path : fmt::format("{} rank {}", host, rank.text());
@@ -54,14 +70,19 @@ class JoinedCounts {
   void add(const Value& json, const std::string& path) {
     const Value& machine = json["machine"];
     const bool simulated = machine["simulated"].text() == "true";
-    const Origin origin{path, model_label(machine["model"], simulated), machine["host"].text(),
-                        json["rank"]["job"].text(), json["rank"]["rank"]};
+    const Origin origin{path,
+                        model_label(machine["model"], simulated),
+                        machine["host"].text(),
+                        json["rank"]["job"].text(),
+                        json["rank"]["rank"],
+                        subject_of(json)};
     const auto [first, is_new] = contents_.try_emplace(std::hash<std::string>()(to_json(json)), path);
     if (!is_new)
       return result_.notes.push_back(fmt::format("{} is the same as {}, and is taken once", path, first->second));
     result_.simulated = simulated && (result_.simulated || models_.empty());
     models_.insert(origin.model);
     hosts_.insert(origin.host);
+    subjects_.insert(origin.subject);
     note_rank(json, origin);
     expect_same_encodings(json, origin);
     for (const Value& reading : rows_under(json, "readings")) add_reading(reading, origin);
@@ -76,9 +97,9 @@ class JoinedCounts {
         fmt::format("{} results from {} host{}", contents_.size(), hosts_.size(), hosts_.size() == 1 ? "" : "s")};
     add_notes();
     for (const auto& [key, sum] : by_host_)
-      spreads_[{key[0], {}, key[2], {}, key[3], "hosts"}].add(sum.value(), key[1].text());
+      spreads_[{key[0], {}, key[2], {}, key[3], "hosts", key[4]}].add(sum.value(), key[1].text());
     for (const auto& [key, sum] : by_file_)
-      spreads_[{key[0], {}, key[3], {}, key[4], "ranks"}].add(sum.value(), key[2].text());
+      spreads_[{key[0], {}, key[3], {}, key[4], "ranks", key[5]}].add(sum.value(), key[2].text());
     for (Table* table : {&readings_, &metrics_, &points_}) table->in_terminal = false;
     metrics_.in_csv = !metrics_.rows.empty();
     if (of_sweeps) {
@@ -137,29 +158,30 @@ class JoinedCounts {
       return;
     }
     const Value &event = reading["event"], &unit = reading["unit"];
-    readings_.rows.push_back(
-        {origin.model, origin.host, origin.rank, event, reading["scope"], reading["value"], reading["status"], unit});
-    by_model_[{origin.model, event, "total", unit}].add(reading);
-    by_host_[{origin.model, origin.host, event, unit}].add(reading);
+    readings_.rows.push_back({origin.model, origin.host, origin.rank, event, reading["scope"], reading["value"],
+                              reading["status"], unit, origin.subject});
+    by_model_[{origin.model, event, "total", unit, origin.subject}].add(reading);
+    by_host_[{origin.model, origin.host, event, unit, origin.subject}].add(reading);
     // A socket's count is not that of the rank which happened to take it.
     if (!reading["scope"].text().starts_with("socket"))
-      by_file_[{origin.model, origin.path, origin.name(), event, unit}].add(reading);
+      by_file_[{origin.model, origin.path, origin.name(), event, unit, origin.subject}].add(reading);
     result_.invalid = result_.invalid || is_failure(reading["status"]);
   }
 
   void add_metric(const Value& metric, const Origin& origin) {
     const std::string scope = metric["scope"].text();
-    metrics_.rows.push_back(
-        {origin.model, origin.host, origin.rank, metric["name"], scope, metric["value"], metric["unit"]});
+    metrics_.rows.push_back({origin.model, origin.host, origin.rank, metric["name"], scope, metric["value"],
+                             metric["unit"], origin.subject});
     if (scope != "total" && !scope.starts_with("cpu_")) return;
     const std::string name =
         scope == "total" ? metric["name"].text() : fmt::format("{}/{}/", scope, metric["name"].text());
-    spreads_[{origin.model, {}, name, {}, metric["unit"], "ranks"}].add(metric["value"], origin.name());
+    spreads_[{origin.model, {}, name, {}, metric["unit"], "ranks", origin.subject}].add(metric["value"], origin.name());
   }
 
   void add_region(const Value& row, const Origin& origin) {
-    by_region_[{origin.model, row["region"], row["event"], row["unit"]}].add(row);
-    spreads_[{origin.model, row["region"], row["event"], {}, row["unit"], "ranks"}].add(row["value"], origin.name());
+    by_region_[{origin.model, row["region"], row["event"], row["unit"], origin.subject}].add(row);
+    spreads_[{origin.model, row["region"], row["event"], {}, row["unit"], "ranks", origin.subject}].add(row["value"],
+                                                                                                        origin.name());
   }
 
   void add_point(const Value& json, const Value& point, const Origin& origin) {
@@ -168,8 +190,10 @@ class JoinedCounts {
     const Value name = json["field"].text() == "ldlat" || events.empty() ? "load-latency" : events[0]["name"];
     std::vector<Value>& row =
         points_.rows.emplace_back(std::vector<Value>{origin.model, origin.host, origin.rank, name});
-    for (std::size_t i = row.size(); i < points_.columns.size(); ++i) row.push_back(point[points_.columns[i].name]);
-    spreads_[{origin.model, {}, name, point["threshold"], "share", "ranks"}].add(point["share"], origin.name());
+    for (std::size_t i = row.size(); i + 1 < points_.columns.size(); ++i) row.push_back(point[points_.columns[i].name]);
+    row.emplace_back(origin.subject);
+    spreads_[{origin.model, {}, name, point["threshold"], "share", "ranks", origin.subject}].add(point["share"],
+                                                                                                 origin.name());
     result_.invalid = result_.invalid || is_failure(point["status"]);
   }
 
@@ -180,6 +204,9 @@ class JoinedCounts {
           fmt::format("{} readings are of CPUs or boxes that another rank counted too, and are left out", overlaps_));
     if (models_.size() > 1)
       notes.push_back(fmt::format("these results are from {} CPU models, which are kept apart", models_.size()));
+    if (subjects_.size() > 1)
+      notes.push_back(
+          fmt::format("these results are of {} different subjects, which are kept apart", subjects_.size()));
     if (jobs_.size() > 1) notes.push_back(fmt::format("these results are from {} different jobs", jobs_.size()));
     for (const auto& [name, job] : jobs_) {
       if (static_cast<double>(job.ranks.size()) < job.size)
@@ -187,13 +214,18 @@ class JoinedCounts {
     }
   }
 
-  static Table sums_table(const char* key, std::initializer_list<const char*> names, const Grouped<MergedSum>& sums) {
+  [[nodiscard]] Column subject_column() const { return {"subject", subjects_.size() > 1 ? Show::plain : Show::hidden}; }
+
+  /// The groups are told by `names`, of which the unit is the last, and then by their subject.
+  [[nodiscard]] Table sums_table(const char* key, std::initializer_list<const char*> names,
+                                 const Grouped<MergedSum>& sums) const {
     Table table{.key = key, .in_csv = key == std::string_view("totals")};
     for (const char* name : names) table.columns.push_back({name, Show::sparse});
     table.columns.insert(table.columns.end() - 1, {{"value", Show::count}, {"status", Show::sparse}});
+    table.columns.push_back(subject_column());
     for (const auto& [group, sum] : sums) {
       std::vector<Value>& row = table.rows.emplace_back(group);
-      row.insert(row.end() - 1, {sum.value(), sum.status});
+      row.insert(row.end() - 2, {sum.value(), sum.status});
     }
     return table;
   }
@@ -204,27 +236,37 @@ class JoinedCounts {
       table.columns.push_back({name, Show::sparse});
     if (models_.size() == 1) table.columns[0].show = Show::hidden;
     Spread::add_columns(table);
-    table.columns.insert(table.columns.end(), {{"min_at"}, {"max_at"}});
+    table.columns.insert(table.columns.end(), {{"min_at"}, {"max_at"}, subject_column()});
     for (const auto& [key, spread] : spreads_) {
-      std::vector<Value>& row = table.rows.emplace_back(key);
+      std::vector<Value>& row = table.rows.emplace_back(key.begin(), key.end() - 1);
       spread.add_cells(row);
-      row.insert(row.end(), {spread.where_least(), spread.where_most()});
+      row.insert(row.end(), {spread.where_least(), spread.where_most(), key.back()});
     }
     return table;
   }
 
   Result result_;
-  Table readings_{"readings", {{"model"}, {"host"}, {"rank"}, {"event"}, {"scope"}, {"value"}, {"status"}, {"unit"}}};
-  Table metrics_{"metrics", {{"model"}, {"host"}, {"rank"}, {"name"}, {"scope"}, {"value"}, {"unit"}}};
-  Table points_{
-      "points",
-      {{"model"}, {"host"}, {"rank"}, {"event"}, {"threshold"}, {"count"}, {"share"}, {"low"}, {"high"}, {"status"}}};
+  Table readings_{"readings",
+                  {{"model"}, {"host"}, {"rank"}, {"event"}, {"scope"}, {"value"}, {"status"}, {"unit"}, {"subject"}}};
+  Table metrics_{"metrics", {{"model"}, {"host"}, {"rank"}, {"name"}, {"scope"}, {"value"}, {"unit"}, {"subject"}}};
+  Table points_{"points",
+                {{"model"},
+                 {"host"},
+                 {"rank"},
+                 {"event"},
+                 {"threshold"},
+                 {"count"},
+                 {"share"},
+                 {"low"},
+                 {"high"},
+                 {"status"},
+                 {"subject"}}};
   Grouped<MergedSum> by_model_, by_host_, by_file_, by_region_;
   Grouped<Spread> spreads_;
   Grouped<Value> counters_;
   Grouped<std::pair<std::string, std::string>> encodings_;
   std::unordered_map<std::size_t, std::string> contents_;
-  std::set<std::string> models_, hosts_;
+  std::set<std::string> models_, hosts_, subjects_;
   std::map<std::string, Job> jobs_;
   std::size_t overlaps_ = 0;
 };

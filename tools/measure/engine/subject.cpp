@@ -7,6 +7,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/tools/measure/engine/native_launcher.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -19,17 +20,28 @@ bool is_program(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
 }
 
-void expect_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
-    if (is_program(name)) return;
-    bad_input("cannot run '{}': {}", name,
-              access(name.c_str(), F_OK) == 0 ? "it is not executable" : error_text(errno));
-  }
+std::optional<std::string> find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return is_program(name) ? std::optional(name) : std::nullopt;
   const char* path = getenv("PATH");
   for (const std::string_view folder : split(path != nullptr ? path : "/bin:/usr/bin", ':')) {
-    if (is_program(fmt::format("{}/{}", folder.empty() ? "." : folder, name))) return;
+    std::string candidate = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
+    if (is_program(candidate)) return candidate;
   }
-  bad_input("cannot run '{}': it is not found in PATH", name);
+  return std::nullopt;
+}
+
+void expect_program(const std::string& name) {
+  if (find_program(name)) return;
+  if (name.find('/') == std::string::npos) bad_input("cannot run '{}': it is not found in PATH", name);
+  bad_input("cannot run '{}': {}", name, access(name.c_str(), F_OK) == 0 ? "it is not executable" : error_text(errno));
+}
+
+/// The program, and the files that its arguments name, are not to be written over.
+void declare_inputs(const std::vector<std::string>& command) {
+  if (const auto program = find_program(command[0])) CommandFiles::declare(*program, CommandFiles::Use::input);
+  for (const std::string& argument : std::span(command).subspan(1)) {
+    if (access(argument.c_str(), F_OK) == 0) CommandFiles::declare(argument, CommandFiles::Use::input);
+  }
 }
 
 void check_running_processes(Host& host, const SubjectSpec& spec, std::span<const CpuId> cpus) {
@@ -48,6 +60,7 @@ void check_subject(Host& host, const SubjectSpec& spec, std::span<const CpuId> c
     bad_input("there is nothing to measure. Give a command after --, or --workload NAME, or --duration SECONDS");
   }
   if (!spec.command.empty() && !spec.workload.empty()) bad_input("give a command or --workload, not both");
+  if (!spec.command.empty()) declare_inputs(spec.command);
   if (!spec.pids.empty()) check_running_processes(host, spec, cpus);
   if (!spec.workload.empty()) std::ignore = parse_workload(spec.workload, host.topology(), host.topology().cpus[0].id);
   if (host.bus().dry_run() || !spec.is_process()) return;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
 #include "pmukit/tools/measure/ranks/rank.hpp"
 
@@ -54,6 +55,7 @@ RunLog::RunLog(const Experiment& experiment, const std::string& pattern, int ran
         "too.",
         path_);
   }
+  CommandFiles::declare(path_, CommandFiles::Use::log);
   if (exists(status)) std::ignore = read_own(read_file(path_, max_results_bytes));
   // One process with %h in the name is one of several hosts that each run the whole experiment.
   const bool whole_on_each_host = ranks == 1 && pattern.find("%h") != std::string::npos;
@@ -94,10 +96,9 @@ std::size_t RunLog::read_own(std::string_view text) {
 }
 
 void RunLog::open() {
-  const bool is_new = access(path_.c_str(), F_OK) != 0;
+  const AsInvokingUser user;
   file_ = Descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!file_) bad_input("cannot write '{}': {}", path_, error_text(errno));
-  if (const auto user = invoking_user(); user && is_new) std::ignore = fchown(file_.get(), user->uid, user->gid);
   // Some cluster file systems have no locks, which is no reason not to run.
   if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw Busy(fmt::format("another 'pmukit run' is adding to {}", path_));
