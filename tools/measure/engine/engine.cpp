@@ -10,6 +10,7 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/box_tracks.hpp"
 #include "pmukit/tools/measure/engine/busy_time.hpp"
+#include "pmukit/tools/measure/engine/exec_watch.hpp"
 #include "pmukit/tools/measure/engine/thread_filter.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -218,10 +219,12 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   Machine& machine = host_.machine();
   const std::span<const CpuId> watched = placement_.pinned.empty() ? placement_.pinned : placement_.counted;
   const auto busy_before = busy_time(machine, watched);
+  if (purpose == Purpose::measurement) watch_exec(subject.target());
   instrument.start();
   committed_ = committed_ || purpose == Purpose::measurement;
   const Nanoseconds started = machine.now();
   subject.release();
+  if (exec_watch_) exec_watch_->note_exec();
   instrument.follow(subject);
   Measurement measurement{.elapsed = machine.now() - started};
   measurement.readings = instrument.stop();
@@ -230,6 +233,7 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   // After a signal a command may take its time to end, and the machine must not wait for that.
   if (interruption().signal != 0) session_.finish();
   measurement.outcome = subject.finish();
+  end_exec_watch(measurement.outcome);
   judge(selection, measurement.readings);
   if (!measurement.outcome.flaw.empty() && !selection.events.empty()) {
     note(measurement.outcome.flaw);
@@ -237,6 +241,19 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   }
   if (purpose == Purpose::measurement && options_.subject.is_process()) doubt_silence(selection, measurement.readings);
   return measurement;
+}
+
+void Engine::watch_exec(const PerfTarget& target) {
+  const bool follows_command = placement_.is_process() && counts_cpus_or_process_ && !options_.subject.command.empty();
+  if (follows_command && target.starts_at_exec) exec_watch_ = std::make_unique<ExecWatch>(host_.machine(), target.pid);
+}
+
+void Engine::end_exec_watch(Outcome& outcome) {
+  const std::unique_ptr<ExecWatch> watch = std::move(exec_watch_);
+  if (!watch || !watch->lost(outcome.cpu_time)) return;
+  outcome.flaw = ExecWatch::remedy;
+  note(outcome.flaw);
+  lost_command_ = true;
 }
 
 void Engine::doubt_silence(const Selection& selection, std::span<Reading> readings) {
@@ -253,6 +270,7 @@ void Engine::doubt_silence(const Selection& selection, std::span<Reading> readin
 }
 
 void Engine::judge(const Selection& selection, std::span<Reading> readings) {
+  if (exec_watch_ && exec_watch_->lost_from_the_start()) mark_subject_lost(readings);
   for (Reading& reading : readings) {
     const Selected& counted = selection.events[reading.event];
     if (counts_load_latency(counted)) reading.status = worse(reading.status, self_check(*counted.core).status);
@@ -284,7 +302,7 @@ void Engine::restore(Result& result) {
     note("the isolation did not last: " + fault);
     result.invalid = true;
   }
-  if (!session_.finish()) result.invalid = true;
+  if (!session_.finish() || lost_command_) result.invalid = true;
   result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
   for (const auto& [erratum, events] : events_of_erratum_) result.notes.push_back(erratum_note(erratum, events));
   for (std::string& text : session_.take_notes()) result.notes.push_back(std::move(text));

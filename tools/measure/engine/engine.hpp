@@ -14,6 +14,8 @@
 
 namespace pmukit {
 
+class ExecWatch;
+
 /// What one run gave.
 struct Measurement {
   std::vector<Reading> readings;
@@ -101,6 +103,8 @@ class Engine {
   void step_aside();
   void isolate_and_admit(std::vector<const Plan*> plans);
   void run_self_checks();
+  void watch_exec(const PerfTarget& target);
+  void end_exec_watch(Outcome& outcome);
   void take_note_of(const Selected& counted);
   [[nodiscard]] bool counts_sockets() const { return counts_boxes_ && !thread_id_; }
   [[nodiscard]] std::vector<std::string> isolation_faults();
@@ -115,6 +119,8 @@ class Engine {
   bool cores_through_perf_ = false;
   bool counts_cpus_or_process_ = false;
   bool counts_boxes_ = false;
+  bool lost_command_ = false;
+  std::unique_ptr<ExecWatch> exec_watch_;  // While a command is measured as a process.
   std::optional<std::uint64_t> prefetch_control_;
   std::vector<CpuId> bound_before_;
   std::optional<Plan> isolation_;
