@@ -1,6 +1,7 @@
 """Linux as the judge: what its drivers write for our perf attributes is what our MSR route writes."""
 
 import csv
+import re
 
 import pytest
 from guests import MODELS, REGISTER_TABLE, WITH_LISTS, pci_register
@@ -83,7 +84,8 @@ def box_registers(model):
         rows = [row for row in csv.DictReader(file) if row["platform"] == PLATFORMS[model] and row["index"] == "0"]
     for row in (row for row in rows if row["space"] in ("msr", "pci")):
         base = pci_register(row["pci_dev_fn"], 0) if row["space"] == "pci" else 0
-        for offset in (int(word, 16) for word in row["ctl"].split()):
+        linuxs_own = re.findall(r"ctl: linux ([^/]*)", row["disagreement"])
+        for offset in (int(word, 16) for word in " ".join([row["ctl"], *linuxs_own]).split()):
             names[base + offset] = (row["unit"], "control")
             if base:  # Unless the next control lies there.
                 names[base + offset + 4] = (row["unit"], "high half")

@@ -188,6 +188,11 @@ class RecordPlanner {
       const bool store = facts && facts->store_code == evtsel::code.get(event.encoding.config);
       if (latency || (store && (request_.stores || event.known_as == "mem-stores" || request_.data))) {
         sample_accesses(added, facts.value_or(PebsFacts{}), latency);
+        // `perf script -F addr,weight` refuses a file in which the auxiliary event lacks these fields.
+        if (latency && core.pmu.latency->aux_code) {
+          plan_.events[leader.value_or(0)].profile.attr.sample_type =
+              added.profile.attr.sample_type & ~std::uint64_t{PERF_SAMPLE_PHYS_ADDR};
+        }
       } else {
         // No other PEBS event may run beside load latency.
         choose_precision(added, event, facts && facts->is_precise(added.profile.attr.config) && !has_latency);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 
+#include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/box_tracks.hpp"
 #include "pmukit/tools/measure/engine/busy_time.hpp"
@@ -18,6 +19,8 @@ namespace {
 constexpr Nanoseconds wanted_interval = millisecond;
 constexpr Nanoseconds baseline_time = 100 * millisecond;
 constexpr double most_loss = 0.009;  // Under 1%, with room for a slow poll.
+constexpr double standard_errors_of_signal = 4;
+constexpr double standard_errors_at_95_percent = 1.96;
 constexpr double idle_enough = 0.05;
 constexpr Nanoseconds tick_error = 20 * millisecond;
 
@@ -26,12 +29,46 @@ bool measures_time(std::string_view event) {
   return name == "cpu-clock" || name == "task-clock" || name == "cycles" || name == "cpu-cycles";
 }
 
+/// An MSR is read on a CPU of its package, and so is any box through perf.
+bool reads_in_package(Host& host, const Selection& selection, Route route) {
+  return route == Route::perf || has_boxes_in_msrs(host, selection) || host.topology().packages().size() == 1;
+}
+
+/// What an event counts while the program is held, and how much that varies.
+class Baseline {
+ public:
+  void add(long double count, Nanoseconds length) {
+    count_ += count;
+    time_ += length;
+    squares_ += count * count / length;
+    ++intervals_;
+  }
+
+  [[nodiscard]] long double over(Nanoseconds length) const { return count_ / time_ * length; }
+
+  /// The standard error of a count less over(): the noise of that stretch, and that of the baseline itself.
+  [[nodiscard]] long double noise(Nanoseconds length) const {
+    const long double variance = std::max(squares_ - count_ * count_ / time_, 0.0L) / std::max(intervals_ - 1, 1);
+    return std::sqrt(variance * length * (1 + length / time_));
+  }
+
+ private:
+  long double count_ = 0, time_ = 0, squares_ = 0;
+  int intervals_ = 0;
+};
+
+/// What an interval counted beyond the baseline.
+struct Excess {
+  long double count;
+  bool stands_out;
+};
+
 /// Turns the counts of intervals into samples of new events, as soon as an interval's own samples have all come.
 class Attribution {
  public:
   struct Totals {
     long double attributed = 0, unattributed = 0;
-    long double owed = 0;  // Fractions, and noise below the baseline, are carried on: periods are whole and positive.
+    long double owed = 0;  // Fractions are carried on, since periods are whole.
     std::uint16_t event = 0;
   };
 
@@ -54,7 +91,7 @@ class Attribution {
     }
   }
 
-  void add_interval(std::uint64_t from, std::uint64_t to, std::vector<long double> counts) {
+  void add_interval(std::uint64_t from, std::uint64_t to, std::vector<Excess> counts) {
     intervals_.push_back({from, to, std::move(counts)});
   }
 
@@ -83,13 +120,16 @@ class Attribution {
  private:
   struct Interval {
     std::uint64_t from, to;
-    std::vector<long double> counts;
+    std::vector<Excess> counts;
   };
 
-  static void share(PerfWriter& writer, long double count, std::span<const Sample> samples, Totals& totals) {
-    if (samples.empty()) totals.unattributed += count;
+  static void share(PerfWriter& writer, const Excess& excess, std::span<const Sample> samples, Totals& totals) {
+    if (samples.empty() || !excess.stands_out) {
+      totals.unattributed += excess.count;
+      return;
+    }
     for (Sample sample : samples) {
-      totals.owed += count / samples.size();
+      totals.owed += excess.count / samples.size();
       if (totals.owed < 1) continue;
       sample.event = totals.event;
       sample.period = static_cast<std::uint64_t>(totals.owed);
@@ -116,23 +156,24 @@ class UncoreObserver final : public RecordObserver {
     clock_offset_ = clock_offset;
     meter_.reset();  // It may be left from a route that failed.
     others_.clear();
-    choose_cpus(engine.placement());
+    choose_cpus(engine.placement(), engine.route());
     start_boxes(engine);
     if (host_.bus().dry_run()) return meter_->stop();
     // The subject is held, so this is what the package does with nothing but our polling.
     const Nanoseconds began = read_boxes();
-    const std::vector<long double> before = counts_;
+    baselines_.assign(counts_.size(), {});
     while (last_read_ - began < baseline_time) {
+      const Nanoseconds from = last_read_;
+      const std::vector<long double> before = counts_;
       machine_.wait(-1, next_poll());
-      read_boxes();
+      const Nanoseconds length = read_boxes() - from;
+      for (std::size_t row = 0; row < counts_.size(); ++row) baselines_[row].add(counts_[row] - before[row], length);
     }
-    for (std::size_t row = 0; row < counts_.size(); ++row)
-      baseline_.push_back((counts_[row] - before[row]) / (last_read_ - began));
   }
 
   Nanoseconds poll() override {
     const Nanoseconds from = last_read_;
-    std::vector<long double> counts = counts_;
+    const std::vector<long double> before = counts_;
     const Nanoseconds to = read_boxes();
     if (!started_) {
       started_ = to;
@@ -140,8 +181,11 @@ class UncoreObserver final : public RecordObserver {
       others_busy_ = -others_busy();
       return next_poll();
     }
-    for (std::size_t row = 0; row < counts.size(); ++row)
-      counts[row] = counts_[row] - counts[row] - baseline_[row] * (to - from);
+    std::vector<Excess> counts;
+    for (std::size_t row = 0; row < before.size(); ++row) {
+      const long double excess = counts_[row] - before[row] - baselines_[row].over(to - from);
+      counts.push_back({excess, excess > standard_errors_of_signal * baselines_[row].noise(to - from)});
+    }
     attribution_.add_interval(from + clock_offset_, to + clock_offset_, std::move(counts));
     return next_poll();
   }
@@ -163,18 +207,17 @@ class UncoreObserver final : public RecordObserver {
   }
 
  private:
-  void choose_cpus(const Placement& placement) {
+  void choose_cpus(const Placement& placement, Route route) {
     const Topology& topology = host_.topology();
     const CpuId measured = placement.counted.at(0);
     const std::vector<CpuId> package = topology.cpus_of_package(topology.cpu(measured).package);
     const std::vector<CpuId>& offline = placement.isolation.offline;
     std::set_difference(package.begin(), package.end(), offline.begin(), offline.end(), std::back_inserter(others_));
     std::erase(others_, measured);
-    // An MSR of a box is read on a CPU of its package: from that very CPU, nobody else is interrupted.
+    // From a CPU of the box's own package, nobody else is interrupted.
     reader_ = others_.empty() ? measured : quiet_cpu(topology, others_, {measured});
-    const bool other_package_online = topology.packages().size() > 1;
-    shares_core_ = topology.cpu(reader_).core == topology.cpu(measured).core &&
-                   (has_boxes_in_msrs(host_, selection_) || !other_package_online);
+    shares_core_ =
+        topology.cpu(reader_).core == topology.cpu(measured).core && reads_in_package(host_, selection_, route);
     // The engine gives this thread its CPUs back.
     polls_in_package_ = !others_.empty() && machine_.bind_to({&reader_, 1}) == 0;
   }
@@ -228,22 +271,33 @@ class UncoreObserver final : public RecordObserver {
                  {"attributed", Show::count},
                  {"unattributed", Show::count},
                  {"baseline", Show::count},
+                 {"uncertainty", Show::count},
                  {"status", Show::sparse}}};
     const std::vector<Reading> sums = totals();
     for (std::size_t row = 0; row < sums.size(); ++row) {
       const Reading& total = sums[row];
       const Attribution::Totals& found = attribution_.totals()[row];
       const std::string& name = selection_.events[total.event].event.name;
-      const std::string_view status = has_value(total.status) && crowded ? "invalid" : to_string(total.status);
+      const long double unattributed = found.unattributed + found.owed;
+      const long double baseline = baselines_[row].over(last_read_ - started_.value_or(0));
+      const long double uncertainty =
+          standard_errors_at_95_percent * baselines_[row].noise(last_read_ - started_.value_or(0));
       const bool sound = has_value(total.status) && !crowded;
+      const bool noise = sound && uncertainty > 0 && found.attributed + unattributed <= uncertainty;
+      const std::string_view status = noise                                ? "noise"
+                                      : has_value(total.status) && crowded ? "invalid"
+                                                                           : to_string(total.status);
       const auto shown = [&](long double count) { return sound ? Value(std::round(count)) : Value(); };
-      table.rows.push_back({name, shown(found.attributed), shown(found.unattributed + found.owed),
-                            shown(baseline_[row] * elapsed), status});
+      table.rows.push_back({name, noise ? Value() : shown(found.attributed), shown(unattributed), shown(baseline),
+                            shown(uncertainty), status});
       remarks.push_back(
-          sound ? fmt::format("{} has {} more that fell to no sample, and an idle baseline of {} was taken off", name,
-                              std::llround(found.unattributed + found.owed), std::llround(baseline_[row] * elapsed))
-                : fmt::format("{} is {}", name, status));
-      if (!sound) writer.header().events[found.event].name = fmt::format("{} ({})", name, upper(status));
+          sound && !noise
+              ? fmt::format("{} has {:.0f} more that fell to no sample, and an idle baseline of {:.0f} +- {:.0f} was "
+                            "taken off",
+                            name, unattributed, baseline, uncertainty)
+              : fmt::format("{} is {}", name, status));
+      if (noise) result.notes.push_back(name + " did not stand out from what the package counts when it is idle");
+      if (!sound || noise) writer.header().events[found.event].name = fmt::format("{} ({})", name, upper(status));
       result.invalid = result.invalid || is_invalid(total.status) || crowded;
     }
     if (crowded) {
@@ -271,7 +325,8 @@ class UncoreObserver final : public RecordObserver {
   std::vector<Track> tracks_;
   std::optional<Meter> meter_;
   Attribution attribution_;
-  std::vector<long double> counts_, baseline_;
+  std::vector<long double> counts_;
+  std::vector<Baseline> baselines_;
   Nanoseconds clock_offset_ = 0, last_read_ = 0, poll_time_ = 0, polls_ = 0, others_busy_ = 0;
   std::optional<Nanoseconds> started_;
 };
@@ -289,7 +344,7 @@ Result record_with_uncore(Host& host, RecordRequest request, std::span<const std
     if (!is_box_event(one.event) || one.event.unit == energy_unit)
       bad_input("--uncore takes events of boxes, and {} is none", one.event.name);
   }
-  where.housekeeping = has_boxes_in_msrs(host, selection) || host.topology().packages().size() == 1;
+  where.housekeeping = reads_in_package(host, selection, lockdown_mode(host.machine()) ? Route::perf : where.access);
   const std::vector<std::string> sampled = split_all_events(request.events);
   if (std::none_of(sampled.begin(), sampled.end(), measures_time)) request.events.emplace_back("cpu-clock");
   UncoreObserver observer(host, selection);
