@@ -1,6 +1,7 @@
 #include "pmukit/tools/sim/memory_model.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace pmukit::sim {
 namespace {
@@ -39,24 +40,30 @@ std::vector<Source> cache_outcomes(const CoreSpec& core, const Loop& loop) {
     for (std::uint64_t offset = 0; offset < loop.bytes; offset += std::max(loop.stride, page)) {
       std::size_t level = 0;
       while (level < caches.size() && !caches[level].hit(offset / page)) ++level;
-      sources.push_back(level < caches.size() ? Source(level) : loop.remote ? Source::remote_dram : Source::local_dram);
+      sources.push_back(level < caches.size()    ? Source(level)
+                        : loop.sockets_away != 0 ? Source::remote_dram
+                                                 : Source::local_dram);
     }
   }
   return sources;
 }
 
-std::uint32_t source_latency(const Spec& spec, const CoreSpec& core, Source source, Random& random) {
-  const auto level = static_cast<std::size_t>(source);
-  if (source < Source::l3) return core.caches[level].latency;
-  const int usual = source == Source::l3           ? core.caches[level].latency
-                    : source == Source::local_dram ? spec.dram_latency
-                                                   : spec.remote_latency;
-  return usual - usual / 16 + random.below(usual / 8 + 1);
+std::uint32_t source_latency(const Spec& spec, const CoreSpec& core, const Surroundings& surroundings, Source source,
+                             Random& random) {
+  if (source < Source::l3) return core.caches[static_cast<std::size_t>(source)].latency;
+  const int in_uncore = core.caches[2].latency;
+  const int described = source == Source::l3           ? in_uncore
+                        : source == Source::local_dram ? spec.dram_latency
+                                                       : spec.remote_latency;
+  const auto usual =
+      std::lround((described + in_uncore * (surroundings.uncore_slowdown - 1)) * surroundings.ghz / spec.ghz);
+  const auto longest_wait = source == Source::l3 ? 0 : std::lround(2 * surroundings.queue_ns * surroundings.ghz);
+  return usual - usual / 16 + random.below(usual / 8 + 1) + (longest_wait > 0 ? random.below(longest_wait + 1) : 0);
 }
 
 /// A walk costs about one access to the level, from L2 on, that holds the page tables.
 std::uint32_t walk_latency(const Spec& spec, const CoreSpec& core, const Loop& loop) {
-  const std::uint64_t tables = loop.bytes / page * 8;
+  const std::uint64_t tables = loop.bytes / loop.page_bytes * 8;
   return tables <= core.caches[1].bytes / 2 ? 10 : tables <= core.caches[2].bytes / 2 ? 25 : spec.dram_latency;
 }
 
@@ -79,14 +86,14 @@ void add_access(LoopModel& model, const Load& access, std::uint32_t walk, double
   sum[Signal::stall_cycles] += weight * std::max(wait - model.loop.cycles, 0.0);
 }
 
-LoopModel steady_state(const Spec& spec, const CoreSpec& core, const Loop& loop) {
-  LoopModel model{loop, loop.code};
+LoopModel steady_state(const Spec& spec, const CoreSpec& core, const Loop& loop, const Surroundings& surroundings) {
+  LoopModel model{.loop = loop, .per_iteration = loop.code, .surroundings = surroundings};
   if (loop.pattern == Pattern::none) {
     model.per_iteration[Signal::l1_hits] = loop.code[Signal::loads] - loop.code[Signal::modified_hits];
     if (loop.code[Signal::loads] > 0)
       model.loads.push_back({.latency = static_cast<std::uint32_t>(core.caches[0].latency)});
   } else {
-    const std::uint64_t mapped = loop.huge_pages ? 512 * page : page;
+    const std::uint64_t mapped = loop.page_bytes;
     const std::vector<Source> sources = cache_outcomes(core, loop);
     const std::uint64_t elements = loop.bytes / loop.stride;
     const std::uint32_t walk = walk_latency(spec, core, loop);
@@ -100,7 +107,7 @@ LoopModel steady_state(const Spec& spec, const CoreSpec& core, const Loop& loop)
           !tlb.hit(access.offset / mapped) && loop.bytes / mapped > static_cast<std::uint64_t>(core.tlb_entries);
       if (i < warm_up) continue;
       access.source = sources[(i - warm_up) * sources.size() / sampled_loads];
-      access.latency = source_latency(spec, core, access.source, random) + (access.walked ? walk : 0);
+      access.latency = source_latency(spec, core, surroundings, access.source, random) + (access.walked ? walk : 0);
       add_access(model, access, walk, 1.0 / sampled_loads);
       if (loop.code[Signal::loads] > 0) model.loads.push_back(access);
     }
@@ -111,14 +118,21 @@ LoopModel steady_state(const Spec& spec, const CoreSpec& core, const Loop& loop)
 
 }  // namespace
 
-LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop) {
+LoopModel model_loop(const Spec& spec, const CoreSpec& core, const Loop& loop, const Surroundings& surroundings) {
   Loop any_length = loop;
   any_length.iterations = 0;
-  if (!core.last_model || core.last_model->loop != any_length)
-    core.last_model = std::make_shared<const LoopModel>(steady_state(spec, core, any_length));
+  if (!core.last_model || core.last_model->loop != any_length || core.last_model->surroundings != surroundings)
+    core.last_model = std::make_shared<const LoopModel>(steady_state(spec, core, any_length, surroundings));
   LoopModel model = *core.last_model;
   model.loop = loop;
   return model;
+}
+
+double queue_wait_ns(double bytes_per_second) {
+  constexpr double service_ns = 10;
+  constexpr double use_at_saturation = 0.95;
+  const double use = use_at_saturation * std::min(bytes_per_second / saturated_bytes_per_second, 1.0);
+  return service_ns * use / (1 - use);
 }
 
 }  // namespace pmukit::sim

@@ -13,52 +13,52 @@ constexpr Nanoseconds longest_sleep = second;
 
 }  // namespace
 
-/// A process with one copy of a program on each CPU.
+/// A process with one copy of a program on each CPU. It keeps the clocks, and the load on its memory, that it finds
+/// when it is released.
 class SimMachine::Run final : public TimedSubject {
  public:
-  Run(SimMachine& simulator, Program program, std::span<const CpuId> cpus, std::optional<Nanoseconds> duration)
+  Run(SimMachine& simulator, Program program, std::span<const CpuId> cpus, std::optional<Nanoseconds> duration,
+      std::optional<Workload> workload = std::nullopt)
       : TimedSubject(simulator, duration),
         simulator_(simulator),
-        program_(std::move(program)),
-        cpus_(cpus.begin(), cpus.end()),
+        workload_(std::move(workload)),
         pid_(simulator.next_pid_++) {
-    load();
+    process() = {std::move(program), {cpus.begin(), cpus.end()}};
   }
   ~Run() override { simulator_.processes_.erase(pid_); }
 
   [[nodiscard]] PerfTarget target() const override { return {pid_, true}; }
 
   void release() override {
-    if (process().running) {
-      load();
-    } else {
-      simulator_.perf_.exec(pid_);
-    }
-    process().running = true;
+    load();
+    if (!std::exchange(released_, true)) simulator_.perf_.exec(pid_);
     TimedSubject::release();
   }
 
   Outcome finish() override {
     Nanoseconds used = 0;
-    for (const Thread& thread : process().threads) used += thread.time_used();
-    process().threads.clear();
-    return {interrupted_status(), used};
+    std::vector<ThreadReport> reports;
+    for (const Thread& thread : std::exchange(process().threads, {}))
+      used += reports.emplace_back(thread.report(simulator_.spec_.sockets)).progress.busy;
+    Outcome outcome{interrupted_status(), used};
+    if (workload_) outcome.workload.emplace(*workload_, reports);
+    return outcome;
   }
 
  private:
   [[nodiscard]] Process& process() const { return simulator_.processes_[pid_]; }
 
   void load() {
-    const Spec& spec = simulator_.spec_;
+    const Program& program = process().program;
+    std::map<std::tuple<const CoreSpec*, int, double>, std::shared_ptr<const std::vector<LoopModel>>> models;
     process().threads.clear();
-    for (const CpuId id : cpus_) {
-      const SimCpu& cpu = spec.cpus.at(id);
-      auto& loops = models_[cpu.spec];
-      if (!loops) {
-        loops = std::make_shared<std::vector<LoopModel>>();
-        for (const Loop& loop : program_.loops) loops->push_back(model_loop(spec, *cpu.spec, loop));
-      }
-      process().threads.emplace_back(spec, cpu, pid_, loops, program_.repeats, simulator_.random_.next());
+    for (const CpuId id : process().cpus) {
+      const SimCpu& cpu = simulator_.spec_.cpus.at(id);
+      const int home = program.nodes.empty() ? cpu.package : program.nodes.at(id);
+      auto& loops = models[{cpu.spec, cpu.package, simulator_.clocks_->core_ghz(cpu)}];
+      if (!loops)
+        loops = std::make_shared<const std::vector<LoopModel>>(simulator_.model_program(process(), cpu, home));
+      process().threads.emplace_back(cpu, pid_, loops, program.repeats, simulator_.random_.next());
     }
   }
 
@@ -73,11 +73,40 @@ class SimMachine::Run final : public TimedSubject {
   }
 
   SimMachine& simulator_;
-  Program program_;
-  std::vector<CpuId> cpus_;
+  std::optional<Workload> workload_;
   int pid_;
-  std::map<const CoreSpec*, std::shared_ptr<std::vector<LoopModel>>> models_;
+  bool released_ = false;
 };
+
+double SimMachine::load_on(int socket) const {
+  double bytes_per_second = 0;
+  for (const auto& [pid, process] : processes_) {
+    for (const Thread& thread : process.threads) {
+      if (process.program.pace && thread.report(spec_.sockets).place.node == socket)
+        bytes_per_second += thread.bytes_per_second();
+    }
+  }
+  return bytes_per_second;
+}
+
+std::vector<LoopModel> SimMachine::model_program(const Process& process, const SimCpu& cpu, int home) const {
+  const Surroundings surroundings{clocks_->core_ghz(cpu), usual_uncore_ghz / spec_.uncore_ghz[home],
+                                  process.program.pace ? 0 : queue_wait_ns(load_on(home))};
+  const auto in_package = [&](CpuId other) { return spec_.cpus[other].package == cpu.package; };
+  const auto neighbours = std::count_if(process.cpus.begin(), process.cpus.end(), in_package);
+  std::vector<LoopModel> models;
+  for (Loop loop : process.program.loops) {
+    loop.sockets_away = (home - cpu.package + spec_.sockets) % spec_.sockets;
+    // The model of the caches knows one thread, while those of a load share the L3 and what the memory can deliver.
+    if (process.program.pace) loop.bytes *= neighbours;
+    double& cycles =
+        models.emplace_back(model_loop(spec_, *cpu.spec, loop, surroundings)).per_iteration[Signal::cycles];
+    if (!process.program.pace) continue;
+    const double pace = std::min(*process.program.pace, saturated_bytes_per_second / static_cast<double>(neighbours));
+    cycles = std::max(cycles, static_cast<double>(loop.stride) * surroundings.ghz * second / pace);
+  }
+  return models;
+}
 
 bool SimMachine::wait(int descriptor, Nanoseconds time) {
   // What happens outside the simulation takes none of its time.
@@ -98,7 +127,7 @@ std::unique_ptr<Subject> SimMachine::launch(const Workload& workload, std::span<
                                             std::optional<Nanoseconds> duration) {
   Program program = to_program(workload);
   if (duration) program.repeats = Workload::endless;
-  return std::make_unique<Run>(*this, std::move(program), cpus, duration);
+  return std::make_unique<Run>(*this, std::move(program), cpus, duration, workload);
 }
 
 std::unique_ptr<Subject> SimMachine::adopt(const Caller& caller, std::span<const CpuId> cpus) {

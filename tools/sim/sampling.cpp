@@ -163,7 +163,7 @@ void Sampling::sample(const Turn& turn, const Load* load, std::uint64_t period) 
     }
   }
   const std::uint64_t node_bytes = blocks_per_node * memory_block_bytes;
-  const int node = (activity.cpu->package + (loop.remote ? 1 : 0)) % spec_.sockets;
+  const int node = (activity.cpu->package + loop.sockets_away) % spec_.sockets;
   const std::uint64_t frame = sample.address + ((sample.address - first_heap) / heap_spacing + 1) * frame_spacing;
   if (sample.address != 0) sample.physical = node * node_bytes + frame % node_bytes;
   std::tie(sample.pid, sample.tid, sample.cpu) = std::tie(turn.task.pid, turn.task.tid, turn.task.cpu);

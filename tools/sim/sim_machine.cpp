@@ -27,6 +27,9 @@ SimMachine::SimMachine(std::string_view text, std::uint64_t seed)
       devices_(make_devices(spec_, files_, seed)),
       perf_(spec_, files_, devices_),
       random_(seed) {
+  auto clocks = std::make_unique<Clocks>(spec_, files_);
+  clocks_ = clocks.get();
+  devices_.push_back(std::move(clocks));
   add_kernel_files();
   for (const SimCpu& cpu : spec_.cpus) cores_.set_watchdog(cpu.id, spec_.watchdog);
 }
@@ -62,6 +65,7 @@ bool SimMachine::is_online(std::uint32_t cpu) const {
 
 int SimMachine::access_directly(Access& access) {
   const bool is_msr = access.reg.space == Space::msr;
+  if (const auto error = clocks_->access(access)) return *error;
   if (const auto error = is_msr ? cores_.access(access, now_) : std::nullopt) return *error;
   for (const auto& device : devices_) {
     if (const auto error = device->access(access)) return *error;
@@ -161,6 +165,7 @@ int SimMachine::write_file(const std::string& path, const std::string& text) {
   if (!files_.contains(path)) return ENOENT;
   if (!spec_.root) return EACCES;
   if (std::exchange(files_[path], text) == text) return 0;
+  clocks_->file_changed(path);
   for (const SimCpu& cpu : spec_.cpus) {
     if (path == watchdog_file && is_online(cpu.id)) cores_.set_watchdog(cpu.id, text == "1");
     if (path == online_file(cpu.id)) set_online(cpu.id, text == "1");
@@ -193,9 +198,7 @@ void SimMachine::advance(Nanoseconds time) {
     perf_.observe(activity);
   };
   for (auto& [pid, process] : processes_) {
-    for (Thread& thread : process.threads) {
-      if (process.running) thread.run(now_, now_ + time, report);
-    }
+    for (Thread& thread : process.threads) thread.run(now_, now_ + time, report);
   }
   for (const auto& device : devices_) device->elapse(time);
   perf_.elapse(time);

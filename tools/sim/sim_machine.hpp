@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "pmukit/msr/machine.hpp"
+#include "pmukit/tools/sim/clocks.hpp"
 #include "pmukit/tools/sim/core_pmus.hpp"
 #include "pmukit/tools/sim/perf_events.hpp"
 #include "pmukit/tools/sim/threads.hpp"
@@ -66,8 +67,9 @@ class SimMachine : public Machine, public Launcher {
  private:
   class Run;
   struct Process {
-    std::vector<Thread> threads;
-    bool running = false;
+    Program program;
+    std::vector<CpuId> cpus;
+    std::vector<Thread> threads;  ///< None until it is released.
   };
 
   void add_kernel_files();
@@ -77,12 +79,15 @@ class SimMachine : public Machine, public Launcher {
   [[nodiscard]] std::optional<std::uint64_t> allowed_mask(std::uint64_t address) const;
   [[nodiscard]] int access_masked(Access& access, std::uint64_t mask);
   void advance(Nanoseconds time);
+  [[nodiscard]] double load_on(int socket) const;
+  [[nodiscard]] std::vector<LoopModel> model_program(const Process& process, const SimCpu& cpu, int home) const;
 
   Spec spec_;
   Files files_;
   std::set<CpuId> offline_;
   CorePmus cores_;
   std::vector<std::unique_ptr<Device>> devices_;
+  Clocks* clocks_ = nullptr;  // One of the devices.
   PerfEvents perf_;
   std::map<int, Process> processes_;
   std::vector<std::unique_ptr<Subject>> background_;

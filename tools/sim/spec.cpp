@@ -95,8 +95,8 @@ void apply_option(Spec& spec, std::string_view option) {
   const auto is_on = [&] { return parse_choice(value, parts[0], {"off", "on"}) == 1; };
   CoreSpec& first = spec.core_types[0];
   switch (parse_choice(parts[0], "an option of a simulated machine",
-                       {"smt", "sockets", "cores", "watchdog", "root", "paranoid", "double", "dead", "noisy", "offset",
-                        "also", "only", "dead-counter", "disturb", "smi"})) {
+                       {"smt", "sockets", "cores", "watchdog", "root", "paranoid", "throttle", "double", "dead",
+                        "noisy", "offset", "also", "only", "dead-counter", "disturb", "smi"})) {
     case 0:
       if (is_on()) break;
       first.threads = 1;
@@ -116,6 +116,9 @@ void apply_option(Spec& spec, std::string_view option) {
       break;
     case 5:
       spec.paranoid = static_cast<int>(parse_number(value, "paranoid", 0, 4));
+      break;
+    case 6:
+      spec.throttled_ghz = parse_real(value, "throttle", 0.1, 10);
       break;
     default:
       plant_fault(first, lower(parts[0]), value);

@@ -66,6 +66,8 @@ struct SimCpu {
   const CoreSpec* spec = nullptr;
 };
 
+inline constexpr double usual_uncore_ghz = 2;
+
 struct Spec {
   std::string name;
   Toml file;  ///< For the tables that devices read themselves.
@@ -87,6 +89,8 @@ struct Spec {
   bool watchdog = true;
   bool root = true;
   int paranoid = 2;
+  std::optional<double> throttled_ghz;  ///< A power limit keeps the cores at or below it.
+  std::vector<double> uncore_ghz;       ///< Of each socket, just now.
 
   Spec() = default;
   Spec(const Spec&) = delete;  // `cpus` point into `core_types`.
@@ -96,7 +100,8 @@ struct Spec {
 };
 
 [[nodiscard]] std::vector<std::string> machine_names();
-/// `haswell-ep`, with options after commas: smt=off, sockets=N, cores=N, watchdog=off, root=off, paranoid=N.
+/// `haswell-ep`, with options after commas: smt=off, sockets=N, cores=N, watchdog=off, root=off, paranoid=N,
+/// throttle=GHZ.
 /// These plant faults in the first type of core, with CODE as in r81d0: double=CODE, dead=CODE, noisy=CODE,
 /// offset=CODE, also=CODE:SIGNAL (which makes a new code too), only=CODE:COUNTER, dead-counter=N, disturb=SEED, smi=MS.
 [[nodiscard]] Spec load_spec(std::string_view text);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pmukit/tools/workloads/workload.hpp"
+
 namespace pmukit::sim {
 namespace {
 
@@ -22,11 +24,11 @@ const LoopModel& kernel_model() {
 
 }  // namespace
 
-Thread::Thread(const Spec& spec, const SimCpu& cpu, int pid, std::shared_ptr<const std::vector<LoopModel>> loops,
-               std::uint64_t repeats, std::uint64_t seed)
+Thread::Thread(const SimCpu& cpu, int pid, std::shared_ptr<const std::vector<LoopModel>> loops, std::uint64_t repeats,
+               std::uint64_t seed)
     : cpu_(&cpu),
       pid_(pid),
-      ghz_(spec.ghz),
+      ghz_(loops->front().surroundings.ghz),
       loops_(std::move(loops)),
       progress_(loops_->size()),
       repeats_left_(repeats),
@@ -53,6 +55,7 @@ void Thread::run(Nanoseconds from, Nanoseconds to, const std::function<void(cons
     const bool completes = to_do * per_iteration <= left;
     const double iterations = completes ? to_do : left / per_iteration;
     progress_[loop_].iterations += iterations;
+    all_iterations_ += iterations;
     tag(model, iterations * per_iteration, progress_[loop_]);
     left = completes ? left - iterations * per_iteration : 0;
     iterations_done_ = completes ? 0 : iterations_done_ + iterations;
@@ -69,6 +72,17 @@ void Thread::run(Nanoseconds from, Nanoseconds to, const std::function<void(cons
   const LoopModel& kernel = kernel_model();
   if (cycles > 0)
     report({cpu_, pid_, true, &kernel, cycles * kernel_share / kernel.per_iteration[Signal::cycles], from, to});
+}
+
+ThreadReport Thread::report(int sockets) const {
+  const Loop& loop = loops_->front().loop;
+  return {{static_cast<std::uint64_t>(all_iterations_), time_used(), time_used()},
+          {(cpu_->package + loop.sockets_away) % sockets, loop.page_bytes}};
+}
+
+double Thread::bytes_per_second() const {
+  const Signals& each = loops_->front().per_iteration;
+  return each[Signal::dram_reads] * cache_line_bytes * ghz_ * second / each[Signal::cycles];
 }
 
 Nanoseconds Thread::time_left() const {

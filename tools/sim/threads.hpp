@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "pmukit/tools/sim/device.hpp"
+#include "pmukit/tools/workloads/timing.hpp"
 
 namespace pmukit::sim {
 
 /// A program running on one CPU, in virtual time.
 class Thread {
  public:
-  Thread(const Spec& spec, const SimCpu& cpu, int pid, std::shared_ptr<const std::vector<LoopModel>> loops,
-         std::uint64_t repeats, std::uint64_t seed);
+  Thread(const SimCpu& cpu, int pid, std::shared_ptr<const std::vector<LoopModel>> loops, std::uint64_t repeats,
+         std::uint64_t seed);
 
   /// Runs from `from` to `to`, or to its end, and reports what it did in each loop.
   void run(Nanoseconds from, Nanoseconds to, const std::function<void(const Activity&)>& report);
@@ -20,6 +21,9 @@ class Thread {
   /// When it would finish, from now.
   [[nodiscard]] Nanoseconds time_left() const;
   [[nodiscard]] Nanoseconds time_used() const { return static_cast<Nanoseconds>(cycles_used_ / ghz_); }
+  [[nodiscard]] ThreadReport report(int sockets) const;
+  /// What it takes from the memory of the socket that report() names, if it is a load.
+  [[nodiscard]] double bytes_per_second() const;
 
  private:
   struct Progress {
@@ -39,6 +43,7 @@ class Thread {
   double iterations_done_ = 0;
   double cycles_to_tag_ = 0;
   double cycles_used_ = 0;
+  double all_iterations_ = 0;
   Random random_;
 };
 

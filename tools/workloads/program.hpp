@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -76,11 +77,11 @@ struct Loop {
   Pattern pattern = Pattern::none;
   std::uint64_t bytes = 0;
   std::uint64_t stride = 64;
-  bool remote = false;  ///< Its memory is on the next socket.
+  int sockets_away = 0;  ///< From the CPU that runs it to its memory, counted in a circle.
   std::uint64_t iterations = 0;
   std::uint64_t code_address = 0;  ///< Where the real loop is, in this process.
   std::uint64_t code_bytes = 0;
-  bool huge_pages = false;
+  std::uint64_t page_bytes = 4096;
   bool non_temporal = false;  ///< Its stores pass the caches by.
 
   friend bool operator==(const Loop&, const Loop&) = default;
@@ -89,6 +90,8 @@ struct Loop {
 struct Program {
   std::vector<Loop> loops;
   std::uint64_t repeats = 1;
+  std::vector<int> nodes;      ///< As in a Workload.
+  std::optional<double> pace;  ///< Likewise.
 };
 
 }  // namespace pmukit

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "pmukit/msr/counters.hpp"
+#include "pmukit/tools/workloads/timing.hpp"
 #include "pmukit/tools/workloads/workload.hpp"
 
 namespace pmukit {
@@ -15,6 +16,7 @@ struct Outcome {
   int status = 0;  ///< As a shell gives it: 128 plus the signal, if one ended the run.
   std::optional<Nanoseconds> cpu_time;
   std::string flaw;  ///< Why what was measured is not a whole run of it.
+  std::optional<WorkloadTiming> workload;
 };
 
 /// What is measured. It is made ready, pinned and held; it runs only once the counters do.

@@ -1,30 +1,18 @@
 #include "pmukit/tools/workloads/workload.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <atomic>
-#include <thread>
+#include <cmath>
+#include <map>
 
-#include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/mapping.hpp"
-#include "pmukit/msr/support/random.hpp"
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
 namespace {
 
-constexpr std::uint64_t line_bytes = 64;
 constexpr std::uint64_t smallest_workload = 4096;
 constexpr std::uint64_t largest_workload = std::uint64_t{64} << 30;
-
-/// Sattolo's shuffle, which gives one cycle through all elements.
-void link_in_random_cycle(char* begin, std::uint64_t elements, std::uint64_t stride) {
-  const auto next = [&](std::uint64_t i) -> char*& { return *reinterpret_cast<char**>(begin + i * stride); };
-  Random random(elements);
-  for (std::uint64_t i = elements - 1; i > 0; --i) std::swap(next(i), next(random.below(i)));
-}
 
 struct CacheSizes {
   std::uint64_t l1, l2, l3;
@@ -39,6 +27,7 @@ CacheSizes cache_sizes(const Topology& topology, CpuId cpu) {
 }
 
 std::uint64_t usual_size(const Kernel& kernel, const Topology& topology, CpuId cpu) {
+  if (kernel.bytes != 0) return kernel.bytes;
   const auto [l1, l2, l3] = cache_sizes(topology, cpu);
   switch (kernel.footprint) {
     case Footprint::page:
@@ -76,23 +65,51 @@ CpuId partner_of(const Kernel& kernel, const Topology& topology, CpuId id) {
   return found->id;
 }
 
-/// Clears the first word whenever it is set, and keeps writing a line that lies well apart.
-void be_partner(const std::stop_token& stop, char* memory) {
-  const std::atomic_ref<std::uint64_t> shared(*reinterpret_cast<std::uint64_t*>(memory));
-  const std::atomic_ref<std::uint64_t> own(*reinterpret_cast<std::uint64_t*>(memory + 1024));
-  for (std::uint64_t turn = 0; !stop.stop_requested(); ++turn) {
-    if (shared.load(std::memory_order_relaxed) != 0) shared.store(0, std::memory_order_relaxed);
-    own.store(turn, std::memory_order_relaxed);
+/// `local`, `remote` or a number, as the node for each CPU. Remote is the first node of the next socket.
+std::vector<int> nodes_by_cpu(std::string_view text, const Topology& topology) {
+  constexpr std::uint64_t highest_node = 1023;
+  const bool local = equal_ignoring_case(text, "local");
+  const bool remote = equal_ignoring_case(text, "remote");
+  if (!local && !remote && to_number(text, 10).value_or(UINT64_MAX) > highest_node)
+    bad_input("a workload's node must be local, remote or a number up to {}, not '{}'", highest_node, text);
+  std::map<int, int> first_nodes;
+  for (const Cpu& cpu : topology.cpus) first_nodes.try_emplace(cpu.package, cpu.node);
+  if (remote && first_nodes.size() == 1)
+    refuse("remote memory needs a second socket, and this machine has one.\nGive another node by its number.");
+  std::vector<int> nodes(topology.cpus.back().id + 1, static_cast<int>(to_number(text, 10).value_or(0)));
+  for (const Cpu& cpu : topology.cpus) {
+    const auto next = first_nodes.upper_bound(cpu.package);
+    if (local) nodes[cpu.id] = cpu.node;
+    if (remote) nodes[cpu.id] = (next != first_nodes.end() ? next : first_nodes.begin())->second;
+    if (remote && nodes[cpu.id] == cpu.node)
+      refuse("remote memory needs a node for each socket, and firmware has interleaved them into one");
+  }
+  return nodes;
+}
+
+std::uint64_t parse_page_size(std::string_view text) {
+  const std::uint64_t bytes = parse_size(text, "a workload's pages", small_page_bytes, giant_page_bytes);
+  if (bytes != small_page_bytes && bytes != huge_page_bytes && bytes != giant_page_bytes)
+    bad_input("a workload's pages must be 4K, 2M or 1G, not '{}'", text);
+  return bytes;
+}
+
+void apply_workload_option(Workload& workload, std::string_view option, const Topology& topology) {
+  const auto sides = split(option, '=');
+  const bool is_node = equal_ignoring_case(sides[0], "node");
+  if (sides.size() != 2 || (!is_node && !equal_ignoring_case(sides[0], "pages")))
+    bad_input("a workload takes node=N|local|remote and pages=4K|2M|1G after commas, not '{}'", option);
+  if (is_node ? !workload.nodes.empty() : workload.page_bytes.has_value())
+    bad_input("the workload has '{}' twice", sides[0]);
+  if (is_node) {
+    workload.nodes = nodes_by_cpu(sides[1], topology);
+  } else {
+    workload.page_bytes = parse_page_size(sides[1]);
   }
 }
 
-}  // namespace
-
-std::uint64_t parse_workload_size(std::string_view text) {
-  return parse_size(text, "a workload's size", smallest_workload, largest_workload) / line_bytes * line_bytes;
-}
-
-Workload parse_workload(std::string_view text, const Topology& topology, CpuId cpu) {
+/// `NAME[:SIZE]`.
+Workload sized_workload(std::string_view text, const Topology& topology, CpuId cpu) {
   const std::size_t colon = text.find(':');
   std::vector<std::string> names{"mixed"};
   for (const Kernel& kernel : built_in_kernels()) names.emplace_back(kernel.name);
@@ -114,70 +131,48 @@ Workload parse_workload(std::string_view text, const Topology& topology, CpuId c
           25'000};
 }
 
+}  // namespace
+
+std::uint64_t parse_workload_size(std::string_view text) {
+  return parse_size(text, "a workload's size", smallest_workload, largest_workload) / cache_line_bytes *
+         cache_line_bytes;
+}
+
+Workload parse_workload(std::string_view text, const Topology& topology, CpuId cpu) {
+  const std::vector<std::string_view> terms = split(text, ',');
+  Workload workload = sized_workload(terms[0], topology, cpu);
+  workload.name = trim(text);
+  for (const std::string_view option : std::span(terms).subspan(1)) apply_workload_option(workload, option, topology);
+  if (workload.parts[0].kernel->remote && workload.nodes.empty()) workload.nodes = nodes_by_cpu("remote", topology);
+  return workload;
+}
+
+Workload streaming_load(const Topology& topology, std::span<const CpuId> cpus,
+                        std::optional<std::uint64_t> bytes_per_second) {
+  std::map<int, std::uint64_t> threads_in_package;
+  for (const CpuId cpu : cpus) ++threads_in_package[topology.cpu(cpu).package];
+  std::uint64_t fewest_threads = cpus.size();
+  for (const auto& [package, threads] : threads_in_package) fewest_threads = std::min(fewest_threads, threads);
+  // The threads of a socket overflow its caches together. Caches keep a part of a stream that is only twice their size.
+  const CacheSizes caches = cache_sizes(topology, cpus[0]);
+  const std::uint64_t bytes = 8 * (caches.l3 / fewest_threads + caches.l2) / small_page_bytes * small_page_bytes;
+  return {
+      .parts = {{&kernel_named("stream-load"), bytes, bytes / cache_line_bytes}},
+      .repeats = Workload::endless,
+      .name = "load",
+      .pace = bytes_per_second ? static_cast<double>(*bytes_per_second) / static_cast<double>(cpus.size()) : HUGE_VAL};
+}
+
 Program to_program(const Workload& workload) {
-  Program program{.repeats = workload.repeats};
+  Program program{.repeats = workload.repeats, .nodes = workload.nodes, .pace = workload.pace};
   for (const Workload::Part& part : workload.parts) {
     Loop& loop = program.loops.emplace_back(part.kernel->shape);
     loop.bytes = part.bytes;
     loop.iterations = part.iterations;
+    loop.page_bytes =
+        workload.page_bytes.value_or(part.kernel->pages == Pages::huge ? huge_page_bytes : small_page_bytes);
   }
   return program;
-}
-
-class NativeWorkload::Memory {
- public:
-  explicit Memory(const Workload::Part& part) {
-    const Kernel& kernel = *part.kernel;
-    expect_native_instructions(kernel);
-    char* const begin = map(part.bytes, kernel.pages);
-    const Loop& shape = kernel.shape;
-    for (char* element = begin; element < begin + part.bytes; element += shape.stride)
-      *reinterpret_cast<char**>(element) = element;
-    if (shape.pattern == Pattern::chase) link_in_random_cycle(begin, part.bytes / shape.stride, shape.stride);
-    begin_ = cursor_ = begin;
-    if (kernel.has_partner) start_partner(part);
-  }
-
-  void run(const Workload::Part& part, std::uint64_t iterations) {
-    cursor_ = part.kernel->code(cursor_, iterations, begin_, begin_ + part.bytes);
-  }
-
- private:
-  char* map(std::uint64_t bytes, Pages pages) {
-    mapping_ = pages == Pages::huge ? map_huge_pages(bytes + huge_page_bytes - 1) : map_memory(bytes);
-    if (!mapping_) refuse("cannot get {} bytes for the workload: {}", bytes, error_text(errno));
-    if (pages == Pages::small) madvise(mapping_.get(), bytes, MADV_NOHUGEPAGE);
-    return mapping_.get();
-  }
-
-  /// A new thread has the affinity of the one that starts it.
-  void start_partner(const Workload::Part& part) {
-    const AffinityGuard come_back;
-    if (set_affinity({&part.partner, 1}) != 0)
-      refuse("{} needs CPU {} too, which is offline or outside this cpuset", part.kernel->name, part.partner);
-    partner_ = std::jthread(be_partner, begin_);
-  }
-
-  std::shared_ptr<char> mapping_;
-  char* begin_ = nullptr;
-  char* cursor_ = nullptr;
-  std::jthread partner_;
-};
-
-NativeWorkload::NativeWorkload(const Workload& workload) : workload_(workload) {
-  for (const Workload::Part& part : workload.parts) memories_.push_back(std::make_unique<Memory>(part));
-}
-
-NativeWorkload::~NativeWorkload() = default;
-
-void NativeWorkload::run(std::size_t part, std::uint64_t iterations) {
-  memories_[part]->run(workload_.parts[part], iterations);
-}
-
-void NativeWorkload::run() {
-  for (std::uint64_t repeat = 0; repeat < workload_.repeats; ++repeat) {
-    for (std::size_t i = 0; i < memories_.size(); ++i) run(i, workload_.parts[i].iterations);
-  }
 }
 
 }  // namespace pmukit

@@ -144,23 +144,24 @@ void exec_command(const SubjectSpec& spec, const std::function<void()>& gate) {
   bad_input("cannot run '{}': {}", spec.command[0], error_text(errno));
 }
 
-void run_workload(const Workload& workload, std::span<const CpuId> cpus, const std::function<void()>& gate) {
+void run_workload(const Workload& workload, std::span<const CpuId> cpus, const ReportBoard& reports,
+                  const std::function<void()>& gate) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // Memory is first touched from the CPU that will use it. Threads start after the gate, so that they inherit events.
   std::deque<NativeWorkload> copies;
   for (std::size_t i = cpus.size(); i-- > 0;) {
     pin_to(cpus.subspan(i, 1));
-    copies.emplace_front(workload);
+    reports[i].set_place(copies.emplace_front(workload).place());
   }
   gate();
   std::vector<std::thread> threads;
   for (std::size_t i = 1; i < cpus.size(); ++i) {
     threads.emplace_back([&, i] {
       set_affinity(cpus.subspan(i, 1));
-      copies[i].run();
+      copies[i].run(reports[i]);
     });
   }
-  copies.front().run();
+  copies.front().run(reports[0]);
   for (std::thread& thread : threads) thread.join();
   _exit(0);
 }

@@ -41,7 +41,8 @@ class Child {
 /// In a child: under sudo, becomes the invoking user, unless the spec says otherwise.
 void drop_privileges(const SubjectSpec& spec);
 /// In a child: runs one copy of the workload on each CPU.
-void run_workload(const Workload& workload, std::span<const CpuId> cpus, const std::function<void()>& gate);
+void run_workload(const Workload& workload, std::span<const CpuId> cpus, const ReportBoard& reports,
+                  const std::function<void()>& gate);
 /// Pins the calling thread, unless `cpus` is empty; refuses unless it gets exactly those.
 void pin_to(std::span<const CpuId> cpus);
 

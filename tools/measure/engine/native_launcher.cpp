@@ -11,7 +11,7 @@
 namespace pmukit {
 namespace {
 
-class ProcessSubject final : public TimedSubject {
+class ProcessSubject : public TimedSubject {
  public:
   enum class Kind { command, workload };
 
@@ -55,6 +55,26 @@ class ProcessSubject final : public TimedSubject {
   bool is_command_;
   bool released_ = false;
   Child child_;
+};
+
+class WorkloadProcess final : public ProcessSubject {
+ public:
+  WorkloadProcess(Machine& machine, std::optional<Nanoseconds> duration, const Workload& workload,
+                  std::span<const CpuId> cpus, const ReportBoard& reports)
+      : ProcessSubject(machine, duration, Kind::workload,
+                       [&](const auto& gate) { run_workload(workload, cpus, reports, gate); }),
+        workload_(workload),
+        reports_(reports) {}
+
+  Outcome finish() override {
+    Outcome outcome = ProcessSubject::finish();
+    outcome.workload = reports_.timing(workload_);
+    return outcome;
+  }
+
+ private:
+  Workload workload_;
+  ReportBoard reports_;
 };
 
 /// It runs when it likes; all there is to wait for is its duration.
@@ -116,8 +136,7 @@ class NativeLauncher final : public Launcher {
                                   std::optional<Nanoseconds> duration) override {
     Workload workload = given;
     if (duration) workload.repeats = Workload::endless;
-    return std::make_unique<ProcessSubject>(machine_, duration, ProcessSubject::Kind::workload,
-                                            [&](const auto& gate) { run_workload(workload, cpus, gate); });
+    return std::make_unique<WorkloadProcess>(machine_, duration, workload, cpus, ReportBoard(cpus.size()));
   }
 
   std::unique_ptr<Subject> adopt(const Caller& caller, std::span<const CpuId> cpus) override {

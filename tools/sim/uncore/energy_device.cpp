@@ -59,7 +59,7 @@ class EnergyDevice final : public Device {
   void observe(const Activity& activity) override {
     const int own = activity.cpu->package;
     work_[own].cycles += activity[Signal::cycles];
-    work_[activity.model->loop.remote ? (own + 1) % spec_.sockets : own].lines +=
+    work_[(own + activity.model->loop.sockets_away) % spec_.sockets].lines +=
         activity[Signal::dram_reads] + activity[Signal::dram_writes];
   }
 

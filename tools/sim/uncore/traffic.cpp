@@ -5,9 +5,6 @@
 #include "pmukit/msr/support/text.hpp"
 
 namespace pmukit::sim {
-namespace {
-constexpr double uncore_ghz = 2;
-}
 
 Flows read_weights(const Toml& table) {
   const std::vector<std::string> names{"clock",     "lookups",  "misses",     "victims",   "reads",      "writes",
@@ -20,7 +17,11 @@ Flows read_weights(const Toml& table) {
 }
 
 Traffic::Traffic(const Spec& spec, std::uint64_t seed)
-    : spec_(spec), by_socket_(spec.sockets), by_cpu_(spec.cpus.size()), core_ids_(spec.cpus.back().core + 1) {
+    : spec_(spec),
+      cycles_(spec.sockets),
+      by_socket_(spec.sockets),
+      by_cpu_(spec.cpus.size()),
+      core_ids_(spec.cpus.back().core + 1) {
   std::iota(core_ids_.begin(), core_ids_.end(), 0);
   // Sattolo's shuffle leaves no core its own number.
   Random random(seed);
@@ -29,7 +30,7 @@ Traffic::Traffic(const Spec& spec, std::uint64_t seed)
 
 void Traffic::observe(const Activity& activity) {
   const int own = activity.cpu->package;
-  const int home = activity.model->loop.remote ? (own + 1) % spec_.sockets : own;
+  const int home = (own + activity.model->loop.sockets_away) % spec_.sockets;
   const double reads = activity[Signal::dram_reads];
   const double writes = activity[Signal::dram_writes];
   const auto add = [&](int socket, Flow flow, double amount) {
@@ -40,7 +41,7 @@ void Traffic::observe(const Activity& activity) {
   add(own, Flow::misses, reads);
   add(own, Flow::victims, writes);
   add(own, Flow::miss_cycles,
-      reads * (home == own ? spec_.dram_latency : spec_.remote_latency) * uncore_ghz / spec_.ghz);
+      reads * (home == own ? spec_.dram_latency : spec_.remote_latency) * spec_.uncore_ghz[own] / spec_.ghz);
   add(home, Flow::reads, reads);
   add(home, Flow::writes, writes);
   if (home == own) return;
@@ -48,6 +49,11 @@ void Traffic::observe(const Activity& activity) {
   add(own, Flow::lines_in, reads);
   add(own, Flow::stores_out, writes);
   add(home, Flow::stores_in, writes);
+}
+
+void Traffic::elapse(Nanoseconds time) {
+  for (int socket = 0; socket < spec_.sockets; ++socket)
+    cycles_[socket] += spec_.uncore_ghz[socket] * static_cast<double>(time);
 }
 
 double Traffic::count(const Flows& weights, int socket, int boxes, std::optional<std::uint64_t> thread_id,
@@ -61,7 +67,7 @@ double Traffic::count(const Flows& weights, int socket, int boxes, std::optional
     if (cpu.package == socket && (core_ids_[cpu.core] << thread_bits | cpu.thread) == thread_id)
       lines += weigh(by_cpu_[i]);
   }
-  return lines / boxes + weights[static_cast<std::size_t>(Flow::clock)] * uncore_ghz * static_cast<double>(now_);
+  return lines / boxes + weights[static_cast<std::size_t>(Flow::clock)] * cycles_[socket];
 }
 
 }  // namespace pmukit::sim

@@ -35,7 +35,7 @@ class Traffic {
   Traffic(const Spec& spec, std::uint64_t seed);
 
   void observe(const Activity& activity);
-  void elapse(Nanoseconds time) { now_ += time; }
+  void elapse(Nanoseconds time);
 
   /// One box's count, of `boxes` that share the lines. A thread ID is a scrambled core number above `thread_bits`.
   [[nodiscard]] double count(const Flows& weights, int socket, int boxes, std::optional<std::uint64_t> thread_id,
@@ -43,10 +43,10 @@ class Traffic {
 
  private:
   const Spec& spec_;
+  std::vector<double> cycles_;
   std::vector<Flows> by_socket_;
   std::vector<Flows> by_cpu_;
   std::vector<std::uint64_t> core_ids_;
-  Nanoseconds now_ = 0;
 };
 
 }  // namespace pmukit::sim

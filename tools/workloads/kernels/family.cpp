@@ -11,7 +11,6 @@ Kernel make_kernel(std::string_view name, std::string_view summary, MachineCode 
   for (const Signal signal : {branches, conditional_branches, taken_branches}) shape.code[signal] += 1;
   shape.code_address = reinterpret_cast<std::uint64_t>(code.begin);
   shape.code_bytes = reinterpret_cast<std::uint64_t>(code.end) - shape.code_address;
-  shape.huge_pages = kernel.pages == Pages::huge;
   kernel.name = name;
   kernel.summary = summary;
   kernel.code = code.begin;
