@@ -19,9 +19,28 @@ set_target_properties(pmukit_shared PROPERTIES OUTPUT_NAME pmukit EXPORT_NAME pm
 
 install(TARGETS pmukit)
 install(TARGETS pmukit_shared EXPORT pmukit)
-install(DIRECTORY msr topology eventdb uncore pebs tools DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit
-        FILES_MATCHING PATTERN *.hpp PATTERN pmukit.hpp EXCLUDE REGEX "/(data|cli|python)$" EXCLUDE)
 install(FILES tools/api/pmukit.hpp tools/api/pmukit.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit)
+
+# The public headers are those that the manual names, and what they include.
+file(READ docs/library.md manual)
+string(REGEX MATCHALL "[a-z_/]+/[a-z_]+\\.hpp" waiting "${manual}")
+list(FILTER waiting EXCLUDE REGEX "^pmukit/")
+list(APPEND waiting tools/api/pmukit.hpp)
+set(public_headers "")
+while(waiting)
+  list(POP_FRONT waiting header)
+  if(NOT header IN_LIST public_headers)
+    list(APPEND public_headers ${header})
+    file(STRINGS ${header} included REGEX "^#include \"pmukit/.+/.+\"")
+    list(TRANSFORM included REPLACE "^#include \"pmukit/(.+)\".*" "\\1")
+    list(APPEND waiting ${included})
+  endif()
+endwhile()
+list(REMOVE_ITEM public_headers tools/api/pmukit.hpp)
+foreach(header ${public_headers})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/pmukit/${folder})
+endforeach()
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
