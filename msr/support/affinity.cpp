@@ -3,9 +3,9 @@
 #include <sched.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
-
-#include "pmukit/msr/field.hpp"
+#include <cstdint>
 
 namespace pmukit {
 namespace {
@@ -17,7 +17,8 @@ std::vector<CpuId> affinity(int thread) {
   std::vector<CpuId> cpus;
   if (sched_getaffinity(thread, sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data())) != 0) return cpus;
   for (int word = 0; word < std::ssize(mask); ++word) {
-    for (const int position : set_bits(mask[word])) cpus.push_back(word * 64 + position);
+    for (std::uint64_t rest = mask[word]; rest != 0; rest &= rest - 1)
+      cpus.push_back(word * 64 + std::countr_zero(rest));
   }
   return cpus;
 }
@@ -26,7 +27,7 @@ int set_affinity(std::span<const CpuId> cpus, int thread) {
   CpuMask mask{};
   for (const CpuId cpu : cpus) {
     if (cpu < 0 || cpu >= max_cpus) return EINVAL;
-    mask[cpu / 64] |= bit(cpu % 64);
+    mask[cpu / 64] |= std::uint64_t{1} << cpu % 64;
   }
   return sched_setaffinity(thread, sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data())) == 0 ? 0 : errno;
 }

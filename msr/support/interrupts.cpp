@@ -106,8 +106,4 @@ bool wait_for(int descriptor, Nanoseconds time) {
   return watched[0].revents != 0;
 }
 
-void drop_interrupt_handlers() {
-  if (signal_state.guards > 0) restore_dispositions();
-}
-
 }  // namespace pmukit

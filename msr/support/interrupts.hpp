@@ -31,7 +31,4 @@ struct Interruption {
 /// Sleeps until `descriptor` (if not -1) can be read, which it returns, or for `time`, or until a new interruption.
 bool wait_for(int descriptor, Nanoseconds time);
 
-/// For a forked child: gives signals the dispositions that they had before any guard.
-void drop_interrupt_handlers();
-
 }  // namespace pmukit

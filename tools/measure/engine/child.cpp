@@ -14,7 +14,6 @@
 
 #include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -31,7 +30,7 @@ std::optional<char> receive_byte(int socket) {
 void send_text(int socket, std::string_view text) { send(socket, text.data(), text.size(), MSG_NOSIGNAL); }
 
 [[noreturn]] void run_child(int channel, const std::function<void(const std::function<void()>&)>& body) {
-  drop_interrupt_handlers();
+  ChildStatusesKept::undo_in_child();
   try {
     body([&] {
       send_text(channel, {&child_ready, 1});
@@ -80,11 +79,23 @@ Child::Child(const std::function<void(const std::function<void()>&)>& body) : en
                          : static_cast<char>(Fault::refused) + std::string("the process ended before it was ready"));
   }
   // A thread can wait for one child beside a timer and signals on any kernel, and leaves SIGCHLD to the program.
-  watcher_ = std::thread([pid = pid_, ended = Descriptor(fcntl(ended_.get(), F_DUPFD_CLOEXEC, 0))] {
-    siginfo_t info{};
-    TEMP_FAILURE_RETRY(waitid(P_PID, pid, &info, WEXITED | WNOWAIT));
+  watcher_ = std::thread([pid = pid_, seen = seen_, ended = Descriptor(fcntl(ended_.get(), F_DUPFD_CLOEXEC, 0))] {
+    watch(pid, *seen);
     eventfd_write(ended.get(), 1);
   });
+}
+
+void Child::watch(int pid, Seen& seen) {
+  // If we were stopped with it, only its going on is left to see.
+  constexpr int pauses = WSTOPPED | WCONTINUED;
+  for (siginfo_t info{}; TEMP_FAILURE_RETRY(waitid(P_PID, pid, &info, WEXITED | pauses | WNOWAIT)) == 0;) {
+    if (info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED) {
+      seen.status = info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+      return;
+    }
+    seen.paused = true;
+    waitid(P_PID, pid, &info, pauses | WNOHANG);
+  }
 }
 
 Child::~Child() {
@@ -106,13 +117,18 @@ void Child::release(bool until_exec) {
 
 Outcome Child::reap() {
   if (watcher_.joinable()) watcher_.join();
-  int status = 0;
   rusage usage{};
   const pid_t pid = std::exchange(pid_, -1);
-  if (TEMP_FAILURE_RETRY(wait4(pid, &status, 0, &usage)) < 0) return {};
-  const auto time = [](timeval used) { return used.tv_sec * second + used.tv_usec * 1000; };
-  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
-          time(usage.ru_utime) + time(usage.ru_stime)};
+  Outcome outcome{seen_->status.value_or(0)};
+  if (TEMP_FAILURE_RETRY(wait4(pid, nullptr, 0, &usage)) == pid) {
+    const auto time = [](timeval used) { return used.tv_sec * second + used.tv_usec * 1000; };
+    outcome.cpu_time = time(usage.ru_utime) + time(usage.ru_stime);
+  }
+  if (!seen_->status)
+    outcome.flaw = "this program's own handler of SIGCHLD took the command's exit status, so it may have failed";
+  if (seen_->paused)
+    outcome.flaw = "the command was paused, as by Ctrl-Z, so its counts and times are not those of one whole run";
+  return outcome;
 }
 
 void Child::abandon() {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "pmukit/msr/support/file.hpp"
+#include "pmukit/msr/support/process.hpp"
 #include "pmukit/tools/measure/engine/subject.hpp"
 
 namespace pmukit {
@@ -28,8 +29,17 @@ class Child {
   void abandon();
 
  private:
+  /// What the watching thread has seen. It is read only after that thread has ended.
+  struct Seen {
+    std::optional<int> status;
+    bool paused = false;
+  };
+
+  static void watch(int pid, Seen& seen);
   void throw_reported(const std::string& report);
 
+  ChildStatusesKept statuses_kept_;
+  std::shared_ptr<Seen> seen_ = std::make_shared<Seen>();
   int pid_ = -1;
   Descriptor channel_;
   Descriptor ended_;

@@ -63,7 +63,8 @@ std::optional<std::string> FamilyWatch::strayed() const {
                      100 * in_seconds(elsewhere) / in_seconds(whole), format_list(cpus_), advice);
 }
 
-std::optional<std::string> FamilyWatch::outlived() const {
+std::optional<std::string> FamilyWatch::flaw() const {
+  if (auto elsewhere = strayed()) return elsewhere;
   if (!sees_end_) return std::nullopt;
   const int hang_up = on_each_cpu_[0].get();
   if (machine_.wait(hang_up, 0)) return std::nullopt;

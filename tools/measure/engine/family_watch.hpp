@@ -18,8 +18,8 @@ class FamilyWatch {
 
   /// Once it has ended and before it is reaped: why it ran elsewhere, or nothing.
   [[nodiscard]] std::optional<std::string> strayed() const;
-  /// Why its work went on after its end, or nothing.
-  [[nodiscard]] std::optional<std::string> outlived() const;
+  /// The same, or why its work went on after an end that we did not bring about.
+  [[nodiscard]] std::optional<std::string> flaw() const;
 
  private:
   Machine& machine_;

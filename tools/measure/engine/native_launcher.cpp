@@ -6,6 +6,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/tools/measure/engine/child.hpp"
+#include "pmukit/tools/measure/engine/family_watch.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -28,6 +29,8 @@ class ProcessSubject : public TimedSubject {
 
   [[nodiscard]] PerfTarget target() const override { return {child_.pid(), is_command_}; }
 
+  void watch_family(std::span<const CpuId> cpus) { family_.emplace(machine_, child_.pid(), cpus); }
+
   void release() override {
     child_.release(is_command_);
     released_ = true;
@@ -44,7 +47,9 @@ class ProcessSubject : public TimedSubject {
       child_.abandon();
       return {interrupted_status()};
     }
+    const auto flaw = !family_ ? std::nullopt : cut_short || first.signal != 0 ? family_->strayed() : family_->flaw();
     Outcome outcome = child_.reap();
+    if (flaw) outcome.flaw = *flaw;
     if (cut_short || first.signal != 0) outcome.status = interrupted_status();
     return outcome;
   }
@@ -55,6 +60,7 @@ class ProcessSubject : public TimedSubject {
   bool is_command_;
   bool released_ = false;
   Child child_;
+  std::optional<FamilyWatch> family_;
 };
 
 class WorkloadProcess final : public ProcessSubject {
@@ -155,10 +161,13 @@ class NativeLauncher final : public Launcher {
 std::unique_ptr<Launcher> native_launcher(Machine& machine) { return std::make_unique<NativeLauncher>(machine); }
 
 std::unique_ptr<Subject> launch_command(Machine& machine, const SubjectSpec& spec, std::span<const CpuId> cpus) {
-  return std::make_unique<ProcessSubject>(machine, spec.duration, ProcessSubject::Kind::command, [&](const auto& gate) {
-    pin_to(cpus);
-    exec_command(spec, gate);
-  });
+  auto command =
+      std::make_unique<ProcessSubject>(machine, spec.duration, ProcessSubject::Kind::command, [&](const auto& gate) {
+        pin_to(cpus);
+        exec_command(spec, gate);
+      });
+  command->watch_family(cpus);
+  return command;
 }
 
 std::unique_ptr<Subject> attach(Machine& machine, const SubjectSpec& spec, std::unique_ptr<Subject> timer) {
