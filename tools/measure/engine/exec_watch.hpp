@@ -2,13 +2,14 @@
 
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #include "pmukit/msr/machine.hpp"
 
 namespace pmukit {
 
 /// The kernel takes all perf events off a process that runs a setuid or an execute-only program, and they read on with
-/// no error. This follows a command with one more event, whose clock shows whether that has happened.
+/// no error. This follows a command with two more events, which show whether that has happened.
 class ExecWatch {
  public:
   static constexpr std::string_view remedy =
@@ -23,18 +24,21 @@ class ExecWatch {
   /// To be called once it has.
   void note_exec();
   /// While it runs, this is known only of the command itself, and not of what that runs in turn.
-  [[nodiscard]] bool lost_from_the_start() const;
+  [[nodiscard]] bool lost_from_the_start();
+  /// To be called before it is ended, which may be before it has come to run.
+  void note_stop() { std::ignore = lost_from_the_start(); }
   /// When it has ended, having used `cpu_time` with its children.
   [[nodiscard]] bool lost(std::optional<Nanoseconds> cpu_time) const;
 
  private:
-  [[nodiscard]] int open() const;
-  [[nodiscard]] std::optional<Nanoseconds> time_followed() const;
+  [[nodiscard]] bool never_seen_to_run() const;
 
   Machine& machine_;
   int pid_;
-  int descriptor_;
+  int first_fault_;  // Any program takes a page fault at its first instruction.
+  int clock_;        // It runs while the command or one of its children does.
   Nanoseconds before_exec_ = 0;
+  bool lost_ = false;
 };
 
 }  // namespace pmukit
