@@ -70,6 +70,12 @@ bool msr_writes_switched_off(Machine& machine) {
   return machine.read_file("/sys/module/msr/parameters/allow_writes") == "off";
 }
 
+int foreseen_write_error(Machine& machine, MsrDriver driver, const Register& reg) {
+  const bool is_msr = reg.space == Space::msr;
+  if (is_msr && driver == MsrDriver::msr_safe) return 0;
+  return lockdown_mode(machine) || (is_msr && msr_writes_switched_off(machine)) ? EPERM : 0;
+}
+
 std::string access_cause(Machine& machine, MsrDriver driver, const Access& failed) {
   const int error = failed.error;
   const bool is_msr = failed.reg.space == Space::msr;

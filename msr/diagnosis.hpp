@@ -22,6 +22,9 @@ inline constexpr const char* writes_off_cause =
 [[nodiscard]] std::optional<std::string> lockdown_mode(Machine& machine);
 [[nodiscard]] bool msr_writes_switched_off(Machine& machine);
 
+/// The error with which the kernel's settings would answer a write, or 0.
+[[nodiscard]] int foreseen_write_error(Machine& machine, MsrDriver driver, const Register& reg);
+
 /// Why an access failed, and on a second line what to do.
 [[nodiscard]] std::string access_cause(Machine& machine, MsrDriver driver, const Access& failed);
 /// What was tried, then access_cause().

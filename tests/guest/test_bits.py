@@ -12,6 +12,7 @@ EXTRAS = {0x1A6: "offcore", 0x1A7: "offcore", 0x3F6: "threshold", 0x3F7: "fronte
 ENABLE, INTERRUPT, ADAPTIVE_PEBS = 1 << 22, 1 << 20, 1 << 34
 SECOND_OFFCORE_CODES = {0x01BB: 0x01B7, 0x02B7: 0x01B7, 0x012B: 0x012A}
 MAY_GO_TO_FIXED_COUNTERS = (0x00C0, 0x003C, 0x20003C, 0x013C, 0x01A4)
+LETS_ALL_PASS = {("CHA", "filter 1", "0x3b")}  # We set it for any event, Linux for those that heed it.
 PLATFORMS = {"haswell-ep": "hsx", "skylake-sp": "skx", "icelake-sp": "icx", "sapphirerapids": "spr",
              "graniterapids": "gnr", "alderlake": "adl"}
 
@@ -66,7 +67,12 @@ def expect_same_core_bits(guest, cpu, events):
 @needs_data
 @pytest.mark.guest(*MODELS)
 def test_core_events_of_intels_lists(guest):
-    expect_same_core_bits(guest, 1, listed_events(guest.name))
+    events = listed_events(guest.name)
+    if guest.name == "skylake-sp":  # Linux and Intel allow this event no counter in common.
+        disputed = "INST_RETIRED.TOTAL_CYCLES_PS"
+        events = [event for event in events if event["name"] != disputed]
+        assert "--access msr" in guest.run(f"{WITH_LISTS} pmukit stat -e {disputed} -- true", status=3).stderr
+    expect_same_core_bits(guest, 1, events)
 
 
 @needs_data
@@ -122,7 +128,7 @@ def test_a_sample_of_each_boxs_events(guest):
     events = box_sample(guest)
     (through_perf, kernels), (through_registers, ours) = by_both_routes(guest, 1, events)
     names = box_registers(guest.name)
-    assert box_settings(names, kernels) == box_settings(names, ours)
+    assert box_settings(names, kernels) | LETS_ALL_PASS == box_settings(names, ours) | LETS_ALL_PASS
     assert len(events) > 10
 
     def counting(result):

@@ -54,7 +54,7 @@ def test_perf_stat_that_comes_in_mid_run_is_right_and_disturbs_us(guest):
 def test_boxes_count_while_isolation_takes_the_uncore_drivers_cpu_away(guest, route):
     """CPU 2 holds the events of socket 1's boxes, which tick twice as fast as those of socket 0."""
     result = guest.json(f"pmukit stat -C 3 --isolate one-core --access {route} -e UNC_M_CAS_COUNT.RD -- spin 0.1")
-    first, second = (socket["value"] for socket in result["sockets"])
-    assert second / first == pytest.approx(2, rel=0.05)
+    per_second = 2 * 0x0304 / 65536 * 1e9
+    assert [one["value"] / result["seconds"] for one in result["readings"]] == pytest.approx([per_second] * 6, rel=0.2)
     first, second = guest.perf_stat("-a -A -e uncore_imc_0/event=4,umask=3/ -- spin 0.1")
     assert second / first == pytest.approx(2, rel=0.05)

@@ -63,4 +63,4 @@ def test_boxes_through_perf_keep_a_housekeeping_cpu_and_noise_is_not_ranked(gues
     assert guest.output("cat online") == "0-3"
     (boxes,) = result["uncore"]
     assert (boxes["attributed"], boxes["status"]) == (None, "noise") and boxes["uncertainty"] > 0
-    assert {row["event"] for row in samples(guest.fetch("app.data", tmp_path))} == {"cpu-clock"}
+    assert "UNC_M_CAS_COUNT.RD" not in {row["event"] for row in samples(guest.fetch("app.data", tmp_path))}

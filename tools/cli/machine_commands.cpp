@@ -6,10 +6,9 @@ namespace pmukit::cli {
 namespace {
 
 Options doctor_options() {
-  return Options{
-             {"probe", nullptr, "also write to an idle counter, read it back and restore it; this taints the kernel"},
-             {"allowlist", nullptr, "print the allowlist that msr-safe needs for pmukit"},
-             {"trace", "FILE", "log every access to FILE"}} +
+  return Options{{"probe", nullptr, "run each kind of job for a moment, not just its checks; this taints the kernel"},
+                 {"allowlist", nullptr, "print the allowlist that msr-safe needs for pmukit"},
+                 {"trace", "FILE", "log every access to FILE"}} +
          machine_options() + output_options();
 }
 

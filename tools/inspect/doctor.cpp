@@ -9,9 +9,10 @@
 #include "pmukit/msr/named_registers.hpp"
 #include "pmukit/msr/safety/journal.hpp"
 #include "pmukit/msr/support/error.hpp"
-#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/inspect/trials.hpp"
 #include "pmukit/tools/measure/engine/core_tracks.hpp"
+#include "pmukit/tools/measure/engine/debug_store.hpp"
 #include "pmukit/tools/measure/engine/kernel_core.hpp"
 #include "pmukit/uncore/allowlist.hpp"
 #include "pmukit/uncore/finder.hpp"
@@ -34,7 +35,7 @@ class Doctor {
     for (const Core& core : host_.cores()) {
       for (const std::string& erratum : core.pmu.errata) add("erratum", "note", erratum);
     }
-    if (probe) try_write();
+    try_jobs(probe);
     return {.facts = {{"machine", host_.describe()}},
             .heading = std::move(lines_),
             .tables = {std::move(table_)},
@@ -48,7 +49,9 @@ class Doctor {
     const std::string_view remedy = trim(text.substr(end));
     table_.rows.push_back({check, status, text.substr(0, end), remedy});
     lines_.push_back(fmt::format("{:<8} {:<13} {}", status, check, text.substr(0, end)));
-    if (!remedy.empty()) lines_.push_back(fmt::format("{:23}{}", "", remedy));
+    for (const std::string_view line : lines(remedy)) {
+      if (!line.empty()) lines_.push_back(fmt::format("{:23}{}", "", line));
+    }
   }
 
   template <typename Check>
@@ -70,15 +73,18 @@ class Doctor {
               "not an Intel CPU, so its registers are not programmed directly.\nIts events are counted with --access "
               "perf.");
         const CoreCounters& counters = core.pmu.counters;
-        return fmt::format("{} ({}): version {}, {} general and {} fixed counters, {} load latency",
-                           core.pmu.generation, core.pmu.perf_name, counters.version, set_bits(counters.general).size(),
-                           set_bits(counters.fixed).size(), core.pmu.latency ? "with" : "no");
+        return fmt::format("{} ({}): version {}, {} general and {} fixed counters, {}", core.pmu.generation,
+                           core.pmu.perf_name, counters.version, set_bits(counters.general).size(),
+                           set_bits(counters.fixed).size(),
+                           !has_debug_store(host_, core) ? "PEBS is missing, and with it load latency"
+                           : core.pmu.latency            ? "with load latency"
+                                                         : "no load latency");
       });
     }
     if (host_.model().hypervisor) {
       add("hypervisor", "note",
           "this is a virtual machine: it may swallow writes, and usually has no PEBS, uncore or energy "
-          "counters.\n'pmukit doctor --probe' tries a write.");
+          "counters.\n'pmukit doctor --probe' tries them.");
     } else {
       add("hypervisor", "ok", "none");
     }
@@ -183,28 +189,12 @@ class Doctor {
 
   [[nodiscard]] bool can_reach_counters() { return driver_ && host_.cores()[0].has_pmu && host_.cores()[0].pmu.direct; }
 
-  void try_write() {
-    add_unless_refused("write", [&] {
-      const Core& core = host_.core_of(first_);
-      if (!core.pmu.direct) refuse("no write is tried on a CPU that is not Intel's");
-      const InterruptGuard interrupts;
-      Session session(host_.bus());
-      const Watchdog as_it_is = watchdog_ == Watchdog::off ? Watchdog::off : Watchdog::kept;
-      const std::vector<int> idle =
-          set_bits(core.pmu.counters.general & ~probe_core(host_.bus(), core.pmu, first_, as_it_is).general);
-      if (idle.empty()) refuse("no counter of CPU {} is idle", first_);
-      // An event code that stays disabled, and that differs from whatever is there.
-      const Register reg = msr(first_, select_address(core.pmu.counters, idle[0]));
-      const Control control{.reg = reg, .name = register_name(reg.address), .enable = evtsel::enable.mask()};
-      const Plan plan{.reserved = {global_control(first_)},
-                      .set_up = {{control, host_.bus().read(reg, control.name) == 0xc0 ? 0xc4U : 0xc0U}}};
-      session.admit(plan);
-      session.write_or_refuse(plan.set_up);
-      for (const auto& mismatch : session.verify({&reg, 1}))
-        refuse("{}.\nUse --access perf, or bare metal.", mismatch.message);
-      if (!session.finish()) refuse("{}", join(session.take_notes(), "\n"));
-      return fmt::format("{} took a write, and has its old value again", describe_register(reg, control.name));
-    });
+  void try_jobs(bool probe) {
+    if (!host_.cores()[0].has_pmu) return;
+    for (const Trial& trial : probe ? run_jobs(host_) : rehearse_jobs(host_)) {
+      constexpr std::string_view statuses[] = {"ok", "note", "problem"};
+      add(trial.job, statuses[static_cast<int>(trial.verdict)], trial.finding);
+    }
   }
 
   Host& host_;

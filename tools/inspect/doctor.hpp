@@ -8,7 +8,7 @@
 namespace pmukit {
 
 /// The table "checks": what this machine allows, each with its remedy. It changes nothing, except that with `probe` it
-/// writes to an idle counter and puts it back.
+/// runs each kind of job for a moment.
 [[nodiscard]] Result examine_machine(Host& host, bool probe);
 
 /// The allowlist that msr-safe needs for all that pmukit does on this machine.

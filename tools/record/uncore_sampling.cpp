@@ -162,6 +162,7 @@ class UncoreObserver final : public RecordObserver {
     // The subject is held, so this is what the package does with nothing but our polling.
     const Nanoseconds began = read_boxes();
     baselines_.assign(counts_.size(), {});
+    excess_so_far_.assign(counts_.size(), 0);
     while (last_read_ - began < baseline_time) {
       const Nanoseconds from = last_read_;
       const std::vector<long double> before = counts_;
@@ -184,7 +185,12 @@ class UncoreObserver final : public RecordObserver {
     std::vector<Excess> counts;
     for (std::size_t row = 0; row < before.size(); ++row) {
       const long double excess = counts_[row] - before[row] - baselines_[row].over(to - from);
-      counts.push_back({excess, excess > standard_errors_of_signal * baselines_[row].noise(to - from)});
+      const auto stands_out = [&](long double count, Nanoseconds length) {
+        return count > standard_errors_of_signal * baselines_[row].noise(length);
+      };
+      // Noise comes in bursts, so the run as a whole must stand out too.
+      excess_so_far_[row] += excess;
+      counts.push_back({excess, stands_out(excess, to - from) && stands_out(excess_so_far_[row], to - *started_)});
     }
     attribution_.add_interval(from + clock_offset_, to + clock_offset_, std::move(counts));
     return next_poll();
@@ -325,7 +331,7 @@ class UncoreObserver final : public RecordObserver {
   std::vector<Track> tracks_;
   std::optional<Meter> meter_;
   Attribution attribution_;
-  std::vector<long double> counts_;
+  std::vector<long double> counts_, excess_so_far_;
   std::vector<Baseline> baselines_;
   Nanoseconds clock_offset_ = 0, last_read_ = 0, poll_time_ = 0, polls_ = 0, others_busy_ = 0;
   std::optional<Nanoseconds> started_;

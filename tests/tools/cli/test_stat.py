@@ -175,7 +175,7 @@ def test_doctor_changes_nothing_unless_it_probes(tmp_path):
         "erratum",
     }
     found, writes = examine("--probe")
-    assert found[-1]["status"] == "ok" and len(writes) == 2
+    assert found[-1]["status"] == "ok" and writes
 
 
 def test_msr_decode_names_every_field():

@@ -10,6 +10,7 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/box_tracks.hpp"
 #include "pmukit/tools/measure/engine/busy_time.hpp"
+#include "pmukit/tools/measure/engine/debug_store.hpp"
 #include "pmukit/tools/measure/engine/exec_watch.hpp"
 #include "pmukit/tools/measure/engine/thread_filter.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -142,7 +143,12 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
 void Engine::take_note_of(const Selected& counted) {
   (is_box_event(counted.event) ? counts_boxes_ : counts_cpus_or_process_) = true;
   if (!judges_events_) return;
-  if (counts_load_latency(counted)) self_checks_.try_emplace(counted.core);
+  if (counts_load_latency(counted) && self_checks_.try_emplace(counted.core).second && counted.core->has_pmu &&
+      !has_debug_store(host_, *counted.core)) {
+    refuse(
+        "load latency needs PEBS, which is missing: CPUID has no DS bit, as is usual in a virtual machine.\nUse bare "
+        "metal, or try the command with --machine sim:haswell-ep.");
+  }
   for (const std::string_view erratum : split(counted.event.errata, '.')) {
     if (!erratum.empty())
       add_once(events_of_erratum_[std::string(erratum)],
@@ -228,6 +234,7 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   instrument.follow(subject);
   Measurement measurement{.elapsed = machine.now() - started};
   measurement.readings = instrument.stop();
+  if (exec_watch_) exec_watch_->note_stop();
   if (const auto busy_after = busy_time(machine, watched); busy_after && busy_before)
     measurement.busy = *busy_after - *busy_before;
   // After a signal a command may take its time to end, and the machine must not wait for that.

@@ -22,6 +22,18 @@ bool booted_with_smt(Host& host) {
   return host.topology().smt() || control == "on" || control == "off";
 }
 
+/// Linux chooses a counter by the event's code alone, where Intel's list may tell its names apart.
+void expect_counter_in_common(const Core& core, const Event& event) {
+  if (event.source != "intel" || event.fixed || event.precise != 0 || !event.encoding.extra.empty()) return;
+  const std::uint32_t by_code =
+      core.catalogue.inspect(fmt::format("r{:x}", evtsel::code.get(event.encoding.config))).at(0).counters;
+  if (by_code == 0 || (by_code & event.counters) != 0) return;
+  refuse(
+      "cannot count {} through perf: Linux would put it on counter {}, which Intel's list rules out.\nCount it as root "
+      "with -C and --access msr, or sample it with :pp.",
+      event.name, format_list(set_bits(by_code)));
+}
+
 }  // namespace
 
 // Linux names its PMUs by the model, and not by CPUID's hybrid flag: an Alder Lake with no E cores has cpu_core.
@@ -69,6 +81,7 @@ Resources kernel_resources(Host& host, const Core& core, const KernelCore& kerne
 }
 
 void expect_known_to_kernel(Host& host, const Core& core, const KernelCore& kernel, const Event& event) {
+  expect_counter_in_common(core, event);
   for (const Extra& extra : event.encoding.extra) {
     if (!extra.attached) continue;
     refuse("cannot count {} through perf, which has no way to set MSR {}.\nCount it as root with -C and --access msr.",

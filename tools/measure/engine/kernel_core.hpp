@@ -21,7 +21,7 @@ struct KernelCore {
 /// The counters that one group can have. The kernel opens a group that needs more, and never runs it.
 [[nodiscard]] Resources kernel_resources(Host& host, const Core& core, const KernelCore& kernel);
 
-/// Refuses an event whose extra register the kernel does not know, and would leave as it is.
+/// Refuses an event whose extra register the kernel would leave as it is, or which it would put on a wrong counter.
 void expect_known_to_kernel(Host& host, const Core& core, const KernelCore& kernel, const Event& event);
 
 }  // namespace pmukit
