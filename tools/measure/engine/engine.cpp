@@ -259,7 +259,6 @@ void Engine::end_exec_watch(Outcome& outcome) {
   const std::unique_ptr<ExecWatch> watch = std::move(exec_watch_);
   if (!watch || !watch->lost(outcome.cpu_time)) return;
   outcome.flaw = ExecWatch::remedy;
-  note(outcome.flaw);
   lost_command_ = true;
 }
 
