@@ -8,6 +8,7 @@
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/field.hpp"
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
 
@@ -16,6 +17,32 @@ void Bus::use(MsrDriver driver) {
   // Releases before 1.7 have no version device. Those from 2.0 may give the operation's flags another meaning.
   batches_ = driver == MsrDriver::msr_safe && !dry_run_ &&
              machine_.read_file("/dev/cpu/msr_safe_version").value_or("1.").starts_with("1.");
+}
+
+// msr-safe has one list for all CPUs. Each batch reports the masks that applied, also to reads; the list itself is
+// often closed to users.
+std::optional<std::uint64_t> Bus::write_mask(const Register& reg) {
+  if (reg.space != Space::msr || driver_ != MsrDriver::msr_safe) return ~std::uint64_t{0};
+  if (batches_ && !write_masks_.contains(reg.address)) std::ignore = try_read(reg, "for its write mask");
+  if (!batches_ && !std::exchange(has_read_allowlist_, true)) read_allowlist();
+  const auto found = write_masks_.find(reg.address);
+  return found != write_masks_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void Bus::read_allowlist() {
+  const std::string list = machine_.read_file("/dev/cpu/msr_allowlist").value_or("");
+  for (const std::string_view line : lines(list)) {
+    const auto entry = words(line);
+    if (entry.size() < 2) continue;
+    const auto address = to_number(entry[0]);
+    const auto mask = to_number(entry[1]);
+    if (address && mask) write_masks_[*address] = *mask;
+  }
+}
+
+bool Bus::is_denied(const Access& access) const {
+  return driver_ == MsrDriver::msr_safe && access.reg.space == Space::msr &&
+         (access.error == EACCES || access.error == EROFS);
 }
 
 void Bus::transfer(std::span<Access> accesses) {
@@ -27,12 +54,15 @@ void Bus::transfer(std::span<Access> accesses) {
       continue;
     }
     transfer_one(access);
-    if (access.write && access.error != 0) failed.emplace(access.reg.space, access.reg.device);
+    if (access.write && access.error != 0 && !(access.dispensable && is_denied(access)))
+      failed.emplace(access.reg.space, access.reg.device);
   }
 }
 
 void Bus::transfer_one(Access& access) {
   if (dry_run_) return rehearse(access);
+  // A site may open the batch device alone, and what went through it must be able to come back through it.
+  if (batches_ && transfer_batch({&access, 1})) return;
   access.error = machine_.access(access, driver_);
   access.time = machine_.now();
   log(access);
@@ -65,18 +95,22 @@ bool Bus::transfer_batch(std::span<Access> accesses) {
                           .address = static_cast<std::uint32_t>(access.reg.address),
                           .value = access.value});
   }
-  // After a fault the other operations have run. After any other failure none has, and single accesses tell why.
   const bool failed = machine_.msr_batch(operations) != 0;
-  if (failed && std::none_of(operations.begin(), operations.end(), [](const auto& op) { return op.error == -EIO; })) {
-    batches_ = std::any_of(operations.begin(), operations.end(), [](const auto& op) { return op.error != 0; });
+  const auto any_operation = [&](auto test) { return std::any_of(operations.begin(), operations.end(), test); };
+  if (failed && !any_operation([](const auto& op) { return op.error != 0; })) {  // The device is missing, or closed.
+    batches_ = false;
     return false;
   }
-  if (tracing()) comment(fmt::format("the next {} accesses are one msr-safe batch", accesses.size()));
+  // After a fault the other operations have run. After any other failure none has, and each is then made alone.
+  if (failed && accesses.size() > 1 && !any_operation([](const auto& op) { return op.error == -EIO; })) return false;
+  if (tracing() && accesses.size() > 1)
+    comment(fmt::format("the next {} accesses are one msr-safe batch", accesses.size()));
   const Nanoseconds time = machine_.now();
   for (std::size_t i = 0; i < accesses.size(); ++i) {
     if (!accesses[i].write) accesses[i].value = operations[i].value;
     accesses[i].error = -operations[i].error;
     accesses[i].time = time;
+    if (accesses[i].error != ENXIO) write_masks_[operations[i].address] = operations[i].write_mask;
     log(accesses[i]);
   }
   return true;

@@ -23,6 +23,13 @@ class Bus {
   [[nodiscard]] MsrDriver driver() const { return driver_; }
   void use(MsrDriver driver);
 
+  /// Whether accesses to many CPUs are made side by side, in one system call.
+  [[nodiscard]] bool batches() const { return batches_; }
+  /// The bits of a register that the route lets us change. Nothing if msr-safe does not tell.
+  [[nodiscard]] std::optional<std::uint64_t> write_mask(const Register& reg);
+  /// Whether msr-safe's allowlist turned this access down, so that it changed nothing.
+  [[nodiscard]] bool is_denied(const Access& access) const;
+
   /// Makes the accesses in order, in one system call where msr-safe allows. Each has its own error and time.
   /// After a write fails, later writes to the same CPU or device are cancelled, except within one batch.
   void transfer(std::span<Access> accesses);
@@ -48,6 +55,7 @@ class Bus {
   void transfer_one(Access& access);
   void rehearse(Access& access);
   [[nodiscard]] bool transfer_batch(std::span<Access> accesses);
+  void read_allowlist();
   void log(const Access& access);
 
   Machine& machine_;
@@ -56,7 +64,9 @@ class Bus {
   MsrDriver driver_ = MsrDriver::msr;
   bool batches_ = false;
   bool assumed_idle_ = false;
-  std::map<Register, std::uint64_t> withheld_;  // What a dry run would have written.
+  bool has_read_allowlist_ = false;
+  std::map<std::uint64_t, std::uint64_t> write_masks_;  // msr-safe's, by address.
+  std::map<Register, std::uint64_t> withheld_;          // What a dry run would have written.
   std::map<std::string, std::string> withheld_settings_;
 };
 

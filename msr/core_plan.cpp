@@ -1,9 +1,8 @@
 #include "pmukit/msr/core_plan.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "pmukit/msr/core_registers.hpp"
-#include "pmukit/msr/named_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
 
 namespace pmukit {
@@ -11,204 +10,192 @@ namespace {
 
 // Occupancy events add up to 64 in a cycle, at up to 6 GHz.
 constexpr double core_events_per_second = 4e11;
-constexpr std::uint64_t fixed_ring_bits = 0x3333333333333333;
 constexpr std::uint64_t counters_frozen_bit = bit(59);
-
-Control named_control(CpuId cpu, std::uint32_t address, Kind kind = Kind::state) {
-  return {.reg = msr(cpu, address), .name = register_name(address), .kind = kind};
-}
-
-Write decoded(const Control& control, std::uint64_t value) {
-  return {control, value, describe_value(control.reg.address, value)};
-}
-
-std::uint64_t global_bit(const Slot& slot) {
-  return bit(slot.counter + (slot.kind == CounterKind::fixed ? first_fixed_bit : 0));
-}
+constexpr std::uint64_t cycles_code = 0x003c;
+constexpr int slots_fixed_counter = 3;
 
 class CorePlanner {
  public:
   CorePlanner(const CorePmu& pmu, const Pass& pass, const CoreTarget& target)
-      : pmu_(pmu), pass_(pass), target_(target), global_(global_control(target.cpu)) {
+      : pmu_(pmu),
+        pass_(pass),
+        target_(target),
+        core_{pmu, target.cpu, target.core, target.full_width},
+        by_own_bits_(target.shares_global || target.in_turns != 0),
+        global_(global_control(target.cpu)),
+        ours_(target.in_turns) {
     for (const Slot& slot : pass) ours_ |= global_bit(slot);
-    const std::uint64_t general = pmu.counters.general;
-    const std::uint64_t fixed = std::uint64_t{pmu.counters.fixed} << first_fixed_bit;
-    global_.mask = target.has_neighbour   ? ours_
-                   : !target.split        ? general | fixed
-                   : (ours_ & fixed) != 0 ? fixed
-                                          : general;
+    if (needs_reset() && target.shares_global) ours_ |= low_bits(static_cast<int>(pmu.reset_selects.size()));
+    // Alone, we clear the bits of idle counters. Linux sets them all for any event, and so shows that it has come.
+    global_.mask = target.shares_global         ? ours_
+                   : !target.split              ? all_general() | all_fixed()
+                   : (ours_ & all_fixed()) != 0 ? all_fixed()
+                                                : all_general();
   }
 
   Plan plan() && {
     if (pass_.empty()) return {};
-    if (pmu_.counters.version >= 4) {
-      plan_.requirements.push_back(
-          {msr(target_.cpu, ia32::global_status), counters_frozen_bit,
-           fmt::format("the counters of CPU {0} were left frozen by an interrupt, and would read 0.\nThaw them with "
-                       "'pmukit msr write -C {0} PERF_GLOBAL_OVF_CTRL=counters_frozen'.",
-                       target_.cpu)});
-    }
-    plan_.set_up.push_back({global_, 0, "stop"});
-    if (!pmu_.reset_selects.empty() && (ours_ & low_bits(first_fixed_bit)) != 0) add_reset_sequence();
+    if (pmu_.counters.version >= 4) require_thawed();
+    if (!by_own_bits_) plan_.set_up.push_back({global_, 0, "stop"});
+    if (needs_reset()) add_reset_sequence();
     for (const Slot& slot : pass_) {
       if (slot.kind == CounterKind::general) add_general(slot);
     }
     add_fixed();
-    if (target_.has_neighbour) {
+    if (by_own_bits_) {
       plan_.set_up.push_back(decoded(global_, ours_));
     } else {
-      plan_.start.push_back(decoded(global_, ours_));
-      plan_.stop.push_back({global_, 0, "stop"});
+      add_global_gate();
     }
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] Control select(int number) const {
-    Control control = named_control(target_.cpu, select_address(pmu_.counters, number));
-    control.enable = evtsel::enable.mask();
-    return control;
+  [[nodiscard]] std::uint64_t all_general() const { return pmu_.counters.general; }
+  [[nodiscard]] std::uint64_t all_fixed() const { return std::uint64_t{pmu_.counters.fixed} << first_fixed_bit; }
+  [[nodiscard]] bool needs_reset() const { return !pmu_.reset_selects.empty() && (ours_ & all_general()) != 0; }
+
+  /// A sampler can have each interrupt freeze all counters until its handler thaws them, which one that died never
+  /// does.
+  void require_thawed() {
+    plan_.requirements.push_back(
+        {msr(target_.cpu, ia32::global_status), counters_frozen_bit,
+         fmt::format("the counters of CPU {0} were left frozen by an interrupt, and would read 0.\nThaw them with "
+                     "'pmukit msr write -C {0} PERF_GLOBAL_OVF_CTRL=counters_frozen'.",
+                     target_.cpu)});
   }
 
-  [[nodiscard]] Control counter(CounterKind kind, int number) const {
-    Control control = named_control(target_.cpu, counter_address(pmu_.counters, kind, number), Kind::counter);
-    control.guard = kind == CounterKind::fixed ? msr(target_.cpu, ia32::fixed_ctr_ctrl) : select(number).reg;
-    if (control.reg.address == ia32::pmc0 + number) {
-      control.sign_extends_to = pmu_.counters.general_width;
-      control.full_width_alias = target_.full_width ? ia32::full_width_pmc0 + number : 0;
-    }
-    return control;
-  }
-
-  [[nodiscard]] Control pebs_enable() const {
-    Control control = named_control(target_.cpu, ia32::pebs_enable);
-    control.enable = ~std::uint64_t{0};
-    return control;
-  }
-
-  [[nodiscard]] Control extra_register(std::uint32_t address) const {
-    Control control = named_control(target_.cpu, address);
-    for (const ExtraRegister& extra : pmu_.extras) {
-      if (extra.address == address && extra.sharing == Sharing::core) control.shared_by = target_.core;
-    }
-    return control;
-  }
-
-  /// Switches a counter's own enable on and off: at start and stop beside a neighbour, else once.
-  void add_enable(const Control& control, std::uint64_t on, std::uint64_t off) {
-    (target_.has_neighbour ? plan_.start : plan_.set_up).push_back(decoded(control, on));
-    (target_.has_neighbour ? plan_.stop : plan_.tear_down).push_back(decoded(control, off));
-  }
-
-  void add_counter(const Slot& slot, const Control& control, std::vector<Register> controls) {
-    controls.push_back(global_.reg);
-    const int width = slot.kind == CounterKind::fixed ? pmu_.counters.fixed_width : pmu_.counters.general_width;
-    plan_.counters.push_back({slot.event, Scope::cpu(target_.cpu), control.name, control.reg, width,
-                              core_events_per_second, 1, std::move(controls)});
-  }
-
+  /// On Nehalem and Westmere a counter may count wrongly after its event changes (errata AAK100, AAP53 and BD53).
+  /// Intel's remedy clears the hidden state by running certain events for a moment, on all four counters at once.
   void add_reset_sequence() {
+    constexpr const char* why = "erratum reset sequence";
     const int count = static_cast<int>(pmu_.reset_selects.size());
-    Control global = global_;
-    global.mask |= low_bits(count);
-    plan_.set_up.push_back({pebs_enable(), 0, "erratum reset sequence"});
-    plan_.set_up.push_back({global, 0, "erratum reset sequence"});
+    plan_.set_up_is_a_sequence = true;
+    plan_.set_up.push_back({core_.pebs_enable(), 0, why});
+    plan_.set_up.push_back({global_, 0, why});
     for (int n = 0; n < count; ++n) {
-      plan_.set_up.push_back({select(n), pmu_.reset_selects[n], "erratum reset sequence"});
-      plan_.set_up.push_back({counter(CounterKind::general, n), 0});
+      plan_.set_up.push_back({core_.select(n), pmu_.reset_selects[n], why});
+      plan_.set_up.push_back({core_.counter(CounterKind::general, n), 0});
     }
-    plan_.set_up.push_back({global, low_bits(count), "erratum reset sequence"});
-    plan_.set_up.push_back({global, 0, "erratum reset sequence"});
+    plan_.set_up.push_back({global_, low_bits(count), why});
+    plan_.set_up.push_back({global_, 0, why});
     for (int n = 0; n < count; ++n) {
-      plan_.set_up.push_back({select(n), 0});
-      plan_.set_up.push_back({counter(CounterKind::general, n), 0});
+      plan_.set_up.push_back({core_.select(n), 0});
+      plan_.set_up.push_back({core_.counter(CounterKind::general, n), 0});
     }
+  }
+
+  /// One write starts all counters of the CPU at the same instant, and one stops them.
+  void add_global_gate() {
+    plan_.start.push_back(decoded(global_, ours_));
+    for (const Counter& counter : plan_.counters) {
+      if (counter.must_not_overflow) plan_.start.back().arms.push_back(counter.reg);
+    }
+    plan_.stop.push_back({global_, 0, "stop"});
+    // Should Linux start an event just between our look at this register and our write, we would stop it unawares.
+    for (const int idle : set_bits(all_general() & ~ours_))
+      plan_.vacancies.push_back({msr(target_.cpu, select_address(pmu_.counters, idle)), evtsel::enable.mask()});
+    if ((ours_ & all_fixed()) == 0 && all_fixed() != 0)
+      plan_.vacancies.push_back({msr(target_.cpu, ia32::fixed_ctr_ctrl), fixed_ctrl::all_rings});
+    plan_.hand_over.push_back({global_, global_.mask, "let the newcomer's counters run"});
+  }
+
+  void add_enable(Write on, std::uint64_t off) {
+    (by_own_bits_ ? plan_.stop : plan_.tear_down).push_back(decoded(on.control, off));
+    (by_own_bits_ ? plan_.start : plan_.set_up).push_back(std::move(on));
+  }
+
+  Counter& add_counter(const Slot& slot, std::vector<Register> controls) {
+    const Control control = core_.counter(slot.kind, slot.counter);
+    controls.insert(controls.end(), {control.guard.value(), global_.reg});
+    return plan_.counters.emplace_back(
+        Counter{.event = slot.event,
+                .scope = Scope::cpu(target_.cpu),
+                .name = control.name,
+                .reg = control.reg,
+                .width = slot.kind == CounterKind::fixed ? pmu_.counters.fixed_width : pmu_.counters.general_width,
+                .max_per_second = core_events_per_second,
+                .controls = std::move(controls),
+                .core = target_.core});
+  }
+
+  /// Linux zeroes the counters that it once used whenever a task with a mapped event comes to the CPU, and touches no
+  /// control. A write to IA32_PMCx copies bit 31 upwards, so without a full-width alias only 0 is safe.
+  void preload(const Slot& slot, Counter& counter) {
+    const Control control = core_.counter(slot.kind, slot.counter);
+    const bool takes_all_bits = control.sign_extends_to == 0 || control.full_width_alias != 0;
+    counter.start_value = takes_all_bits && slot.event != no_event ? telltale_start(counter.width) : 0;
+    plan_.set_up.push_back({control, *counter.start_value});
+  }
+
+  /// A read of a register runs in the kernel on its CPU, so a counter of cycles in all rings must move.
+  void offer_as_clock(Counter& counter, Write lend, const Write& give_back) {
+    if (counter.event != no_event && !std::exchange(has_clock_, true)) counter.clock = {{std::move(lend)}, {give_back}};
   }
 
   void add_general(const Slot& slot) {
-    const Control control = select(slot.counter);
-    const Control count = counter(CounterKind::general, slot.counter);
-    const std::uint64_t off = evtsel::kernel.set(evtsel::user.set(slot.encoding.config, slot.user), slot.kernel);
-    const std::uint64_t on = off | evtsel::enable.mask();
-    const bool latency = is_load_latency(pmu_, slot.encoding);
-    std::vector<Register> controls{control.reg};
-    std::vector<Write> writes;
-    if (latency || target_.has_neighbour) writes.push_back(decoded(control, off));
-    writes.push_back({count, 0});
-    if (latency)
-      writes.push_back(decoded(named_control(target_.cpu, ia32::global_status_reset, Kind::command), global_bit(slot)));
+    const Control select = core_.select(slot.counter);
+    Write on = decoded(select, select_value(slot) | evtsel::enable.mask());
+    if (is_load_latency(pmu_, slot.encoding)) return add_load_latency(slot, std::move(on));
+    if (by_own_bits_) plan_.set_up.push_back(decoded(select, select_value(slot)));
+    Counter& counter = add_counter(slot, {});
+    preload(slot, counter);
     for (const Extra& extra : slot.encoding.extra) {
-      writes.push_back(decoded(extra_register(extra.address), extra.value));
-      controls.push_back(writes.back().control.reg);
+      plan_.set_up.push_back(decoded(core_.extra(extra.address), extra.value));
+      counter.controls.push_back(plan_.set_up.back().control.reg);
     }
-    plan_.set_up.insert(plan_.set_up.end(), writes.begin(), writes.end());
-    if (latency) {
-      add_pebs(slot, controls);
-      std::copy_if(writes.begin(), writes.end(), std::back_inserter(plan_.retune),
-                   [](const Write& write) { return write.control.kind != Kind::command; });
-      plan_.retune.push_back(decoded(control, on));
-    }
-    add_enable(control, on, off);
-    if (latency) plan_.tear_down.push_back({pebs_enable(), 0});
-    add_counter(slot, count, std::move(controls));
+    const std::uint64_t cycles = cycles_code | evtsel::user.mask() | evtsel::kernel.mask() | evtsel::enable.mask();
+    offer_as_clock(counter, decoded(select, cycles), on);
+    add_enable(std::move(on), select_value(slot));
   }
 
-  void add_pebs(const Slot& slot, std::vector<Register>& controls) {
-    const bool high_bit = pmu_.latency && pmu_.latency->needs_high_enable_bit;
-    pebs_bits_ |= bit(slot.counter) | (high_bit ? bit(32 + slot.counter) : 0);
-    plan_.set_up.push_back(decoded(pebs_enable(), pebs_bits_));
-    controls.push_back(pebs_enable().reg);
-    for (const Slot& other : pass_) {
-      if (other.event == no_event && other.kind == CounterKind::general) controls.push_back(select(other.counter).reg);
-    }
+  void add_load_latency(const Slot& slot, Write on) {
+    LatencyWrites writes = plan_load_latency(core_, pass_, slot);
+    Counter& counter = add_counter(slot, std::move(writes.controls));
+    counter.start_value = 0;
+    counter.must_not_overflow = true;
+    plan_.set_up.insert(plan_.set_up.end(), writes.set_up.begin(), writes.set_up.end());
+    on.arms = {counter.reg};
+    add_enable(std::move(on), select_value(slot));
+    plan_.tear_down.push_back(std::move(writes.disarm));
   }
 
   void add_fixed() {
-    Control control = named_control(target_.cpu, ia32::fixed_ctr_ctrl);
-    control.mask = 0;
-    control.enable = fixed_ring_bits;
-    control.lane = 4;
+    std::uint64_t mask = 0;
     std::uint64_t value = 0;
     for (const Slot& slot : pass_) {
       if (slot.kind != CounterKind::fixed) continue;
-      const std::uint64_t nibble =
-          (slot.kernel ? 1 : 0) | (slot.user ? 2 : 0) | evtsel::any_thread.get(slot.encoding.config) << 2;
-      control.mask |= std::uint64_t{0xf} << 4 * slot.counter;
-      value |= nibble << 4 * slot.counter;
-      plan_.set_up.push_back({counter(CounterKind::fixed, slot.counter), 0});
-      add_counter(slot, counter(CounterKind::fixed, slot.counter), {control.reg});
+      const bool any_thread = evtsel::any_thread.get(slot.encoding.config) != 0;
+      const std::uint64_t bits = (slot.kernel ? fixed_ctrl::kernel : 0) | (slot.user ? fixed_ctrl::user : 0) |
+                                 (any_thread ? fixed_ctrl::any_thread : 0);
+      mask |= fixed_ctrl::of_counter(slot.counter, fixed_ctrl::nibble);
+      value |= fixed_ctrl::of_counter(slot.counter, bits);
     }
-    if (control.mask != 0) add_enable(control, value, 0);
+    if (mask == 0) return;
+    const Write on = decoded(core_.fixed_control(mask), value);
+    for (const Slot& slot : pass_) {
+      if (slot.kind != CounterKind::fixed) continue;
+      Counter& counter = add_counter(slot, {});
+      preload(slot, counter);
+      offer_as_clock(counter, decoded(on.control, mask & fixed_ctrl::all_rings), on);
+    }
+    add_enable(on, 0);
   }
 
   const CorePmu& pmu_;
   const Pass& pass_;
   const CoreTarget& target_;
+  CoreControls core_;
+  // Counters start and stop by their own enable bits, and the global ones stay set. Turns do so too, since a register
+  // that is never written again cannot be written over a neighbour's value.
+  bool by_own_bits_;
   Control global_;
-  std::uint64_t ours_ = 0;
-  std::uint64_t pebs_bits_ = 0;
+  std::uint64_t ours_;
+  bool has_clock_ = false;
   Plan plan_;
 };
 
 }  // namespace
-
-std::uint32_t select_address(const CoreCounters& counters, int number) {
-  return counters.version >= 6 ? ia32::v6_perfevtsel0 + 4 * number : ia32::perfevtsel0 + number;
-}
-
-std::uint32_t counter_address(const CoreCounters& counters, CounterKind kind, int number) {
-  const bool fixed = kind == CounterKind::fixed;
-  if (counters.version >= 6) return (fixed ? ia32::v6_fixed_ctr0 : ia32::v6_pmc0) + 4 * number;
-  return (fixed ? ia32::fixed_ctr0 : ia32::pmc0) + number;
-}
-
-Control global_control(CpuId cpu) { return named_control(cpu, ia32::global_ctrl); }
-
-bool is_load_latency(const CorePmu& pmu, const Encoding& encoding) {
-  return pmu.latency && evtsel::code.get(encoding.config) == pmu.latency->code &&
-         std::any_of(encoding.extra.begin(), encoding.extra.end(),
-                     [](const Extra& extra) { return extra.address == ia32::load_latency; });
-}
 
 Plan plan_core(const CorePmu& pmu, const Pass& pass, const CoreTarget& target) {
   return CorePlanner(pmu, pass, target).plan();
@@ -217,7 +204,7 @@ Plan plan_core(const CorePmu& pmu, const Pass& pass, const CoreTarget& target) {
 Plan plan_remedy(const Remedy& remedy, std::span<const CpuId> cpus, std::span<const PciFunction> functions) {
   Plan plan;
   const auto add = [&](const Register& reg) {
-    const Control control{.reg = reg, .name = "erratum remedy", .mask = remedy.bits};
+    const Control control{.reg = reg, .name = "erratum remedy", .mask = remedy.bits, .box = common_part};
     plan.set_up.push_back({control, remedy.bits, remedy.erratum});
   };
   for (const CpuId cpu : cpus) {
@@ -248,7 +235,8 @@ PerfGroup plan_core_perf(const CorePmu& pmu, const Pass& pass, std::uint32_t typ
     if (!slot.encoding.extra.empty()) event.config1 = slot.encoding.extra[0].value;
     event.precise = is_load_latency(pmu, slot.encoding);
     // The kernel wants the auxiliary event, and the top-down slots, to lead their group.
-    const bool leads = slot.event == no_event || (slot.kind == CounterKind::fixed && slot.counter == 3);
+    const bool leads =
+        slot.event == no_event || (slot.kind == CounterKind::fixed && slot.counter == slots_fixed_counter);
     group.events.insert(leads ? group.events.begin() : group.events.end(), event);
   }
   return group;

@@ -3,32 +3,25 @@
 #include <span>
 #include <string>
 
-#include "pmukit/msr/core_pmu.hpp"
-#include "pmukit/msr/pass.hpp"
+#include "pmukit/msr/core_controls.hpp"
+#include "pmukit/msr/load_latency.hpp"
 #include "pmukit/msr/pci.hpp"
-#include "pmukit/msr/plan.hpp"
 
 namespace pmukit {
 
 /// The CPU that a pass is planned for.
 struct CoreTarget {
   CpuId cpu = 0;
-  std::string core;  ///< Names its core, for registers that siblings share.
-  /// Someone else counts on it. The kernel then switches IA32_PERF_GLOBAL_CTRL back on whenever it likes, so starting
-  /// and stopping go through each counter's own enable bit.
-  bool has_neighbour = false;
+  std::string core;         ///< Names its core, for registers that siblings share.
   bool full_width = false;  ///< The counters have full-width aliases.
+  /// IA32_PERF_GLOBAL_CTRL is not ours alone: someone else counts here, for whom the kernel sets all its bits whenever
+  /// it likes, or msr-safe lets only some of them change.
+  bool shares_global = false;
   bool split = false;  ///< The fixed counters have one plan and the general ones another, which start and stop apart.
+  std::uint64_t in_turns = 0;  ///< If the pass takes turns with others, the global bits of all their counters.
 };
 
-[[nodiscard]] std::uint32_t select_address(const CoreCounters& counters, int number);
-[[nodiscard]] std::uint32_t counter_address(const CoreCounters& counters, CounterKind kind, int number);
-/// The register whose lock stands for all core counters of a CPU.
-[[nodiscard]] Control global_control(CpuId cpu);
-[[nodiscard]] bool is_load_latency(const CorePmu& pmu, const Encoding& encoding);
-
-/// Counts a pass on one CPU, through its MSRs. A load-latency counter starts at zero and must never overflow: an
-/// overflow arms PEBS, and only the kernel can give PEBS a buffer.
+/// Counts a pass on one CPU, through its MSRs.
 [[nodiscard]] Plan plan_core(const CorePmu& pmu, const Pass& pass, const CoreTarget& target);
 
 /// Sets a remedy's bits on all `cpus` or on the PCI functions that it names; refuses if firmware hides those.

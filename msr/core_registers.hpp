@@ -34,6 +34,16 @@ inline constexpr std::array fields{
 inline constexpr Field code{"code", 0, 16};
 }  // namespace evtsel
 
+/// IA32_FIXED_CTR_CTRL, with a nibble for each counter.
+namespace fixed_ctrl {
+inline constexpr int bits_per_counter = 4;
+inline constexpr std::uint64_t kernel = 1, user = 2, any_thread = 4, interrupt = 8, nibble = 0xf;
+inline constexpr std::uint64_t all_rings = 0x3333333333333333;
+[[nodiscard]] constexpr std::uint64_t of_counter(int number, std::uint64_t bits) {
+  return bits << bits_per_counter * number;
+}
+}  // namespace fixed_ctrl
+
 /// Addresses of the core's MSRs.
 namespace ia32 {
 inline constexpr std::uint32_t smi_count = 0x34;
@@ -54,7 +64,8 @@ inline constexpr std::uint32_t load_latency = 0x3f6;
 inline constexpr std::uint32_t frontend = 0x3f7;
 inline constexpr std::uint32_t full_width_pmc0 = 0x4c1;
 inline constexpr std::uint32_t ds_area = 0x600;
-// From version 6, with a stride of 4.
+// From version 6.
+inline constexpr std::uint32_t v6_stride = 4;
 inline constexpr std::uint32_t v6_pmc0 = 0x1900;
 inline constexpr std::uint32_t v6_perfevtsel0 = 0x1901;
 inline constexpr std::uint32_t v6_fixed_ctr0 = 0x1980;

@@ -31,6 +31,7 @@ struct Access {
   std::string_view comment;  ///< For the trace.
   int error = 0;             ///< An errno value, out.
   Nanoseconds time = 0;      ///< When it was done, out.
+  bool dispensable = false;  ///< If msr-safe denies it, the writes after it are still made.
 };
 
 /// One operation of msr-safe's batch ioctl, in the layout of its versions 1.x.

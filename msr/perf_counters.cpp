@@ -41,7 +41,7 @@ class PerfCounters final : public Counters {
     }
   }
 
-  void set_up(bool /*retune*/) override {}
+  void set_up() override {}
   void verify() override {}
   void prime() override {}
   void tear_down() override {}

@@ -16,7 +16,7 @@ namespace {
 std::vector<const Control*> controls_changed_by(std::span<const Plan* const> plans) {
   std::vector<const Control*> controls;
   for (const Plan* plan : plans) {
-    for (const auto* writes : {&plan->set_up, &plan->retune, &plan->start, &plan->stop, &plan->tear_down}) {
+    for (const auto* writes : {&plan->set_up, &plan->start, &plan->stop, &plan->tear_down}) {
       for (const Write& write : *writes) controls.push_back(&write.control);
     }
     for (const Control& control : plan->wiped) controls.push_back(&control);
@@ -35,7 +35,19 @@ std::optional<std::string> value_before_sharing(Machine& machine, const std::str
   return std::nullopt;
 }
 
+void replace_if_killed(std::unique_ptr<Guardian>& guardian, Bus& bus, const std::string& journal_path) {
+  try {
+    if (!guardian->is_alive()) guardian = std::make_unique<Guardian>(bus, journal_path);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the count goes on, and the next check tries again.
+  }
+}
+
 }  // namespace
+
+std::string someone_else_set(const Access& read) {
+  return fmt::format("someone else set {} to {:#x} during the run", describe_register(read.reg, read.comment),
+                     read.value);
+}
 
 Session::Session(Bus& bus) : bus_(bus), notes_(recover(bus).notes) {}
 
@@ -126,10 +138,24 @@ void Session::admit(std::span<const Plan* const> plans) {
   }
   save(controls);
   for (const Plan* plan : plans) {
+    for (const Write& write : plan->start) expect_allowed(write);
     std::string lines;
     for (const Control& control : plan->wiped) lines += remember(index_of_.at(control.reg), 0);
     record(lines);
   }
+}
+
+// What is set up is read back before the subject runs. A starting write is not, so its mask is checked instead.
+void Session::expect_allowed(const Write& write) {
+  const Control& control = write.control;
+  const std::uint64_t allowed = bus_.write_mask(control.reg).value_or(~std::uint64_t{0});
+  const std::uint64_t old = changes_.registers[index_of_.at(control.reg)].old;
+  const std::uint64_t dropped = (write.value ^ old) & control.mask & ~allowed;
+  if (dropped == 0) return;
+  refuse(
+      "cannot write {}: msr-safe's allowlist does not let bits {:#x} change.\n'pmukit doctor --allowlist' prints the "
+      "list that is needed.",
+      describe_register(control.reg, control.name), dropped);
 }
 
 std::optional<std::uint64_t> Session::old_value(const Register& reg) const {
@@ -138,7 +164,7 @@ std::optional<std::uint64_t> Session::old_value(const Register& reg) const {
 }
 
 void Session::apply(const Setting& setting) {
-  const auto same = [&](const SavedSetting& saved) { return saved.setting.path == setting.path; };
+  const auto same = [&](const SavedSetting& made) { return made.setting.path == setting.path; };
   if (setting.value && std::any_of(changes_.settings.begin(), changes_.settings.end(), same)) return;
   std::optional<JournalMutex> mutex;
   if (journal_ && setting.shared) mutex.emplace(journal_->folder());
@@ -146,7 +172,9 @@ void Session::apply(const Setting& setting) {
   if (!current && !setting.value) return;
   if (!current) refuse("cannot read {}, so it could not be put back", setting.path);
   const auto original = setting.shared ? value_before_sharing(bus_.machine(), setting.path) : std::nullopt;
-  record(journal_line::setting(changes_.settings.emplace_back(SavedSetting{setting, original.value_or(*current)})));
+  SavedSetting& saved = changes_.settings.emplace_back(SavedSetting{setting, original.value_or(*current)});
+  if (setting.approximate) saved.setting.value.reset();
+  record(journal_line::setting(saved));
   if (!setting.value || setting.value == current) return;
   if (const int error = bus_.write_setting(setting.path, *setting.value, setting.comment)) {
     refuse("cannot {} ({} = {}): {}.", setting.comment, setting.path, *setting.value, error_text(error));
@@ -183,6 +211,7 @@ void Session::save(const std::vector<const Control*>& controls) {
     if (read.error != 0) refuse("{}", bus_.diagnose(read));
     const std::size_t index = index_of_.at(read.reg);
     saved[index].old = shadows_[index].value = shadows_[index].before = read.value;
+    shadows_[index].read_only = bus_.write_mask(read.reg) == 0U;
   }
   for (const auto& [index, bits] : must_be_idle) {
     if ((saved[index].old & bits) == 0) continue;
@@ -200,82 +229,123 @@ void Session::save(const std::vector<const Control*>& controls) {
   record(lines);
 }
 
-std::vector<Access> Session::write(std::span<const Write> writes) {
+std::vector<Access> Session::write(std::span<const Write* const> writes) {
+  struct Made {
+    const Control* control;
+    std::size_t index;
+    bool first;  // No write had reached the register before.
+    std::string comment;
+  };
+  std::vector<Made> made;
   std::vector<Access> accesses;
-  std::vector<std::string> comments(bus_.tracing() ? writes.size() : 0);
-  std::vector<bool> untouched;
   std::string lines;
+  made.reserve(writes.size());  // The accesses point at its comments.
   accesses.reserve(writes.size());
-  for (const Write& write : writes) {
-    const Control& control = write.control;
+  for (const Write* write : writes) {
+    const Control& control = write->control;
     const std::size_t index = index_of_.at(control.reg);
     Shadow& shadow = shadows_[index];
-    const std::uint64_t value = (shadow.value & ~control.mask & ~control.transient) | (write.value & control.mask);
-    untouched.push_back(changes_.registers[index].written.empty());
-    lines += remember(index, value);
-    shadow.value = value;
+    const std::uint64_t value = (shadow.value & ~control.mask & ~control.transient) | (write->value & control.mask);
+    const bool dispensable = control.kind == Kind::counter && control.guard;
     shadow.mask |= control.mask;
-    Access& access = accesses.emplace_back(Access{control.reg, true, value, control.name});
-    if (bus_.tracing() && !write.fields.empty()) {
-      access.comment = comments[accesses.size() - 1] = control.name + " " + write.fields;
-    }
+    if (shadow.read_only && (dispensable || value == shadow.value)) continue;
+    shadow.value = value;
+    const bool explained = bus_.tracing() && !write->fields.empty();
+    made.push_back({&control, index, changes_.registers[index].written.empty(),
+                    explained ? control.name + " " + write->fields : ""});
+    lines += remember(index, value);
+    if (control.unechoed != 0) lines += remember(index, value & ~control.unechoed);
+    accesses.push_back({.reg = control.register_for(value),
+                        .write = true,
+                        .value = value,
+                        .comment = explained ? made.back().comment : control.name,
+                        .dispensable = dispensable});
   }
   record(lines);
   bus_.transfer(accesses);
-  // A register that no write has reached needs no restore, which would fail for the same reason.
-  for (std::size_t i = 0; i < writes.size(); ++i) {
-    accesses[i].comment = writes[i].control.name;
-    if (accesses[i].error == 0 || !untouched[i]) continue;
+  for (std::size_t i = 0; i < accesses.size(); ++i) {
+    accesses[i].comment = made[i].control->name;
+    if (accesses[i].error == 0) continue;
+    // A register that no write has reached needs no restore, which would fail for the same reason.
     const auto reached = [&](const Access& other) { return other.reg == accesses[i].reg && other.error == 0; };
-    if (std::none_of(accesses.begin(), accesses.end(), reached))
-      changes_.registers[index_of_.at(accesses[i].reg)].written.clear();
+    if (made[i].first && std::none_of(accesses.begin(), accesses.end(), reached))
+      changes_.registers[made[i].index].written.clear();
+    if (bus_.is_denied(accesses[i])) shadows_[made[i].index].read_only = accesses[i].dispensable;
   }
+  std::erase_if(accesses, [&](const Access& access) { return access.dispensable && bus_.is_denied(access); });
   return accesses;
 }
 
 void Session::write_or_refuse(std::span<const Write> writes) {
-  for (const Access& access : write(writes)) {
+  std::vector<const Write*> all;
+  for (const Write& one : writes) all.push_back(&one);
+  for (const Access& access : write(all)) {
     if (access.error != 0) refuse("{}", bus_.diagnose(access));
   }
 }
 
+bool Session::holds(const Write& write) const {
+  const Shadow& shadow = shadows_[index_of_.at(write.control.reg)];
+  const std::uint64_t bits = write.control.mask & ~write.control.transient;
+  return (bits & ~shadow.mask) == 0 && ((shadow.value ^ write.value) & bits) == 0;
+}
+
 std::vector<Session::Mismatch> Session::verify(std::span<const Register> controls) {
+  if (guardian_ && !controls.empty()) replace_if_killed(guardian_, bus_, journal_->path());
   std::vector<Access> reads;
+  std::vector<Access> taken;
   for (const Register& reg : controls) {
     const auto found = index_of_.find(reg);
     if (found == index_of_.end()) continue;
     const Control& control = changes_.registers[found->second].control;
-    if (control.kind == Kind::state && control.verified) reads.push_back({.reg = reg, .comment = control.name});
+    if (const auto theirs = shadows_[found->second].theirs) {
+      taken.push_back({.reg = reg, .value = *theirs, .comment = control.name});
+    } else if (control.kind == Kind::state && (control.verified || control.transient != 0)) {
+      reads.push_back({.reg = reg, .comment = control.name});
+    }
   }
   bus_.transfer(reads);
+  reads.insert(reads.end(), taken.begin(), taken.end());
   std::vector<Mismatch> mismatches;
   for (const Access& read : reads) {
     if (read.error != 0) {
       mismatches.push_back({read, status_of_error(read.error), bus_.diagnose(read)});
-      continue;
+    } else if (auto mismatch = bus_.dry_run() ? std::nullopt : compare(read)) {
+      mismatches.push_back(std::move(*mismatch));
     }
-    const std::size_t index = index_of_.at(read.reg);
-    Shadow& shadow = shadows_[index];
-    const std::uint64_t wrong =
-        (read.value ^ shadow.value) & shadow.mask & ~changes_.registers[index].control.transient;
-    if (wrong == 0) {
-      shadow.before = read.value;
-      continue;
-    }
-    // Bits that kept their earlier value were dropped; any other change is someone else's.
-    const bool ignored = ((read.value ^ shadow.before) & wrong) == 0;
-    if (ignored) record(remember(index, read.value));
-    shadow.taken = shadow.taken || !ignored;
-    mismatches.push_back(
-        {read, ignored ? Status::write_ignored : Status::disturbed,
-         fmt::format("{} reads {:#x}, but {:#x} was written: {}", describe_register(read.reg, read.comment), read.value,
-                     shadow.value,
-                     !ignored                               ? "someone else changed it during the run"
-                     : bus_.driver() == MsrDriver::msr_safe ? "msr-safe drops the bits outside its allowlist's mask"
-                                                            : "the write did not take, as under a hypervisor that "
-                                                              "swallows writes")});
   }
   return mismatches;
+}
+
+std::optional<Session::Mismatch> Session::compare(const Access& read) {
+  const std::size_t index = index_of_.at(read.reg);
+  const SavedRegister& saved = changes_.registers[index];
+  const Control& control = saved.control;
+  Shadow& shadow = shadows_[index];
+  const std::uint64_t echoed = control.verified ? ~control.transient & ~control.unechoed : 0;
+  // A freeze bit may read as 0 while it is set, but never the reverse. An enable bit may be in a part of the register
+  // that we have yet to write.
+  const std::uint64_t never_set_by_us = (control.transient | (control.enable & control.mask)) & ~shadow.value;
+  const std::uint64_t wrong = ((read.value ^ shadow.value) & shadow.mask & echoed) | (read.value & never_set_by_us);
+  const std::uint64_t others = ~shadow.mask & echoed;
+  shadow.value = (shadow.value & ~others) | (read.value & others);
+  if (wrong == 0 && !shadow.theirs) {
+    shadow.before = read.value;
+    return std::nullopt;
+  }
+  // Bits that kept an earlier value were dropped; any other change is someone else's.
+  const bool was_seen_to_hold = ((shadow.value ^ shadow.before) & wrong) == 0;
+  const bool is_earlier = ((read.value ^ shadow.before) & wrong) == 0 || saved.written.contains(read.value);
+  const bool ignored = !shadow.theirs && !was_seen_to_hold && is_earlier;
+  if (ignored) record(remember(index, read.value));
+  if (!ignored) shadow.theirs = read.value;
+  if (!ignored) return {{read, Status::disturbed, someone_else_set(read)}};
+  const bool masked = (wrong & ~bus_.write_mask(read.reg).value_or(0)) != 0;
+  return {{read, Status::write_ignored,
+           fmt::format("{} reads {:#x}, but {:#x} was written: {}", describe_register(read.reg, read.comment),
+                       read.value, shadow.value,
+                       masked ? "msr-safe drops the bits outside its allowlist's mask"
+                              : "the write did not take, as under a hypervisor that swallows writes")}};
 }
 
 bool Session::finish() {
@@ -286,6 +356,7 @@ bool Session::finish() {
   if (!changes_.empty()) bus_.comment("restore");
   const Restored restored = journal_ ? close_journal(bus_, journal_->path(), changes_) : restore(bus_, changes_, {});
   notes_.insert(notes_.end(), restored.notes.begin(), restored.notes.end());
+  as_found_ = restored.as_found;
   forget();
   return restored.failed.empty();
 }

@@ -1,6 +1,7 @@
 #include "pmukit/uncore/box_plan.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "pmukit/msr/support/error.hpp"
 
@@ -9,6 +10,7 @@ namespace {
 
 constexpr double fixed_box_ticks_per_second = 1e10;
 constexpr std::uint64_t fixed_counter_in_global = bit(32);
+constexpr int low_half_bits = 32;
 
 Control control_of(const Box& box, const Register& reg, std::string_view name) {
   return {.reg = reg,
@@ -22,6 +24,7 @@ Control box_control(const Box& box) {
   control.transient = fields.mask("freeze") | fields.mask("reset_controls") | fields.mask("reset_counters");
   control.verified = box.type->echoes;  // The manuals call most box controls write-only.
   if (control.verified) control.mask = fields.known_bits();
+  control.unechoed = fields.mask("must_be_one");
   return control;
 }
 
@@ -50,17 +53,36 @@ Write event_write(const Box& box, const BoxCounter& counter, std::uint64_t value
   return {event_control(box, counter), value, box.type->fields.describe(value)};
 }
 
-/// Counting and resets change a counter, so it is locked and put back too.
-void keep_counter(Plan& plan, const Box& box, const BoxCounter& counter, int width, const std::string& name) {
+/// A counter as one register, or as its low and high half.
+std::vector<Control> counter_controls(const Box& box, const BoxCounter& counter, int width, const std::string& name) {
   Control control = control_of(box, counter.counter, name);
   control.kind = Kind::counter;
   control.guard = counter.control;
   control.verified = false;  // No source says that all of them can be written.
-  plan.wiped.push_back(control);
-  if (width <= counter.counter.bytes * 8) return;
-  control.reg = register_at(counter.counter, 4);
-  control.name += "_HIGH";
-  plan.wiped.push_back(control);
+  if (width <= counter.counter.bytes * 8) return {control};
+  Control high = control;
+  high.reg = register_at(counter.counter, 4);
+  high.name += "_HIGH";
+  return {control, high};
+}
+
+/// Counting and resets change a counter, so it is locked and put back too.
+void keep_counter(Plan& plan, const Box& box, const BoxCounter& counter, int width, const std::string& name) {
+  for (Control& control : counter_controls(box, counter, width, name)) plan.wiped.push_back(std::move(control));
+}
+
+/// Whoever resets the box, as Linux does when a socket comes online, then makes the counter step backwards.
+Write preload(const Box& box, const BoxCounter& counter, int width, const std::string& name) {
+  const std::vector<Control> halves = counter_controls(box, counter, width, name);
+  return {halves.back(), telltale_start(width) >> (halves.size() > 1 ? low_half_bits : 0)};
+}
+
+/// Gives all that the plan has of one box its number, by which the box takes its turns and fails apart from others.
+void number_box(Plan& plan, int number) {
+  for (auto* writes : {&plan.set_up, &plan.start, &plan.stop, &plan.tear_down}) {
+    for (Write& write : *writes) write.control.box = number;
+  }
+  for (Counter& counter : plan.counters) counter.box = number;
 }
 
 int counters_per_half(const Box& box) { return static_cast<int>(box.general.size()) / (box.type->halves ? 2 : 1); }
@@ -109,21 +131,23 @@ void BoxPlanner::add_global(const Box& box, std::vector<Register>& controls) {
   globals_done_.push_back(*box.global);
   Control control = control_of(box, *box.global, "");
   control.name = fmt::format("socket{} UNC_GLOBAL_CTL", box.package);
+  control.box = common_part;
   if (kind == GlobalControl::Kind::unfreeze) {
     // Linux never lifts a freeze that another program left, and under one every count is 0.
     control.kind = Kind::command;
-    globals_.set_up.push_back({control, value, "unfreeze"});
+    common_.set_up.push_back({control, value, "unfreeze"});
   } else if (kind == GlobalControl::Kind::enable) {
     control.mask = value;
-    globals_.set_up.push_back({control, value, "enable"});
+    common_.set_up.push_back({control, value, "enable"});
   } else {
     control.mask = 0;
     for (const Slot& slot : pass_) {
       control.mask |= slot.kind == CounterKind::fixed ? fixed_counter_in_global : bit(slot.counter);
     }
-    globals_.set_up.push_back({control, 0, "stop"});
-    globals_.start.push_back({control, control.mask, "start"});
-    globals_.stop.push_back({control, 0, "stop"});
+    // Such a socket has one box, whose gate this is.
+    plan_.set_up.push_back({control, 0, "stop"});
+    plan_.start.push_back({control, control.mask, "start"});
+    plan_.stop.push_back({control, 0, "stop"});
   }
 }
 
@@ -152,8 +176,8 @@ void BoxPlanner::add_general(const Box& box, const Slot& slot, int half, bool ga
   const std::uint64_t config = slot.encoding.config;
   const Write counting = event_write(box, counter, config | type.enable);
   if (const auto high = box.high_half(counter)) {
-    plan_.set_up.push_back(
-        {high_control(box, counter, *high), config >> 32, type.fields.describe(config & ~low_bits(32))});
+    plan_.set_up.push_back({high_control(box, counter, *high), config >> low_half_bits,
+                            type.fields.describe(config & ~low_bits(low_half_bits))});
     controls.push_back(*high);
   }
   if (gated) {
@@ -171,6 +195,7 @@ void BoxPlanner::add_general(const Box& box, const Slot& slot, int half, bool ga
   controls.push_back(counter.control);
   const std::string name = fmt::format("CTR{}", counter.number);
   keep_counter(plan_, box, counter, box.width, name);
+  preloads_.push_back(preload(box, counter, box.width, name));
   plan_.counters.push_back(
       {.event = slot.event,
        .scope = Scope::box(box.package, box.name() + (type.halves ? std::string(1, "ab"[half]) : "")),
@@ -178,7 +203,46 @@ void BoxPlanner::add_general(const Box& box, const Slot& slot, int half, bool ga
        .reg = counter.counter,
        .width = box.width,
        .max_per_second = type.per_second,
-       .controls = std::move(controls)});
+       .controls = std::move(controls),
+       .start_value = telltale_start(box.width)});
+  if (half != 0 || !type.clock || slot.counter != clock_counter_) return;
+  Clock& clock = plan_.counters.back().clock.emplace(Clock{.vouches = true});
+  if (config == type.clock) {
+    if (type.clocks_in_step) clock.domain = box.package;
+    return;
+  }
+  if (const auto high = box.high_half(counter)) {
+    clock.lend.push_back({high_control(box, counter, *high), 0});
+    clock.give_back.push_back({high_control(box, counter, *high), config >> low_half_bits});
+  }
+  clock.lend.push_back(event_write(box, counter, *type.clock | type.enable));
+  clock.give_back.push_back(counting);
+}
+
+/// Where the global control can be read, it tells all. A box with no clock event has a fixed counter for its clock.
+bool BoxPlanner::has_fixed_clock(const Box& box) const {
+  return !box.type->clock && box.fixed && uncore_.global && uncore_.global->kind == GlobalControl::Kind::unfreeze;
+}
+
+/// The pass with a slot that shows whether the box runs: the user's own clock, or one on a spare counter, or else the
+/// last event, whose counter is lent to the clock for a moment.
+Pass BoxPlanner::with_clock(const Box& box, bool shared) {
+  Pass pass = pass_;
+  const BoxType& type = *box.type;
+  const auto is_fixed = [](const Slot& slot) { return slot.kind == CounterKind::fixed; };
+  if (has_fixed_clock(box) && !shared && std::none_of(pass.begin(), pass.end(), is_fixed))
+    pass.push_back({.kind = CounterKind::fixed});
+  std::uint64_t spare = shared ? 0 : low_bits(counters_per_half(box)) << type.first_counter & type.usable;
+  for (const Slot& slot : pass) {
+    if (is_fixed(slot)) continue;
+    spare &= ~bit(slot.counter);
+    clock_counter_ = slot.counter;
+    if (slot.encoding.config == type.clock) return pass;
+  }
+  if (!type.clock || spare == 0) return pass;
+  clock_counter_ = set_bits(spare).back();
+  pass.push_back({.counter = clock_counter_, .encoding = {*type.clock}});
+  return pass;
 }
 
 void BoxPlanner::add_fixed(const Box& box, const Slot& slot, std::vector<Register> controls) {
@@ -191,13 +255,16 @@ void BoxPlanner::add_fixed(const Box& box, const Slot& slot, std::vector<Registe
   plan_.tear_down.push_back({control, 0});
   controls.push_back(control.reg);
   keep_counter(plan_, box, box.fixed.value(), width, "FIXED_CTR");
+  preloads_.push_back(preload(box, box.fixed.value(), width, "FIXED_CTR"));
   plan_.counters.push_back({.event = slot.event,
                             .scope = box.scope(),
                             .name = box.full_name() + " FIXED_CTR",
                             .reg = box.fixed.value().counter,
                             .width = width,
                             .max_per_second = fixed_box_ticks_per_second,
-                            .controls = std::move(controls)});
+                            .controls = std::move(controls),
+                            .start_value = telltale_start(width)});
+  if (has_fixed_clock(box)) plan_.counters.back().clock = Clock{.vouches = true};
 }
 
 void BoxPlanner::add_free_running(const Box& box, const Slot& slot) {
@@ -236,31 +303,39 @@ void BoxPlanner::reset_and_gate(const Box& box) {
   plan_.tear_down.push_back(run_box_write(box));
 }
 
-void BoxPlanner::add(const Box& box, bool shared) {
-  if (!box.free_running.empty()) {
-    for (const Slot& slot : pass_) add_free_running(box, slot);
-    return;
-  }
+void BoxPlanner::add_programmable(const Box& box, bool shared) {
   const bool ours = box.control && !shared;
   const bool gated = ours || (uncore_.global && uncore_.global->kind == GlobalControl::Kind::bit_per_counter);
   std::vector<Register> controls;
   add_global(box, controls);
   if (ours) freeze_and_prepare(box);
-  if (ours && box.type->echoes) controls.push_back(*box.control);
+  if (ours) controls.push_back(*box.control);
   std::vector<Register> with_filters = controls;
   add_filters(box, shared, with_filters);
-  for (const Slot& slot : pass_) {
+  for (const Slot& slot : with_clock(box, shared)) {
     if (slot.kind == CounterKind::fixed) add_fixed(box, slot, controls);
     for (int half = 0; slot.kind == CounterKind::general && half < (box.type->halves ? 2 : 1); ++half) {
       add_general(box, slot, half, gated, slot.encoding.extra.empty() ? controls : with_filters);
     }
   }
   if (ours) reset_and_gate(box);
+  plan_.append({.set_up = std::exchange(preloads_, {})});
+}
+
+void BoxPlanner::add(const Box& box, bool shared) {
+  if (box.free_running.empty()) {
+    add_programmable(box, shared);
+  } else {
+    for (const Slot& slot : pass_) add_free_running(box, slot);
+  }
+  number_box(plan_, ++boxes_added_);
+  boxes_.append(std::exchange(plan_, {}));
 }
 
 Plan BoxPlanner::finish() && {
-  globals_.append(std::move(plan_));
-  return std::move(globals_);
+  common_.append(std::move(boxes_));
+  common_.set_up_is_a_sequence = true;
+  return std::move(common_);
 }
 
 }  // namespace pmukit

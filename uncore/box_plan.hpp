@@ -35,6 +35,9 @@ class BoxPlanner {
   [[nodiscard]] Plan finish() &&;
 
  private:
+  [[nodiscard]] bool has_fixed_clock(const Box& box) const;
+  [[nodiscard]] Pass with_clock(const Box& box, bool shared);
+  void add_programmable(const Box& box, bool shared);
   void add_global(const Box& box, std::vector<Register>& controls);
   void add_filters(const Box& box, bool shared, std::vector<Register>& controls);
   void add_general(const Box& box, const Slot& slot, int half, bool gated, std::vector<Register> controls);
@@ -45,9 +48,14 @@ class BoxPlanner {
 
   const Uncore& uncore_;
   const Pass& pass_;
-  Plan plan_;
-  Plan globals_;
+  Plan common_;
+  Plan boxes_;
+  int boxes_added_ = 0;
   std::vector<Register> globals_done_;
+  // Of the box that is being added.
+  Plan plan_;
+  std::vector<Write> preloads_;
+  int clock_counter_ = 0;
 };
 
 }  // namespace pmukit

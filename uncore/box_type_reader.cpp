@@ -322,7 +322,7 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
                   "counter_count", "usable", "halves", "width", "per_cycle", "per_second", "fixed", "free_running",
                   "listed_per_box", "fields", "reserved", "filters", "needs", "constraints", "watches_counter0",
                   "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters", "echoes",
-                  "thread_probe"});
+                  "thread_probe", "clock", "clocks_in_step"});
   // clang-format on
   BoxType type{lower(own.key()), lower_case_list(box, "aliases"), box.flag_or("established", true)};
   if (type.name.empty() || type.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
@@ -335,6 +335,8 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
   read_event_rules(box, type);
   read_perf_rules(box, type);
   type.thread_probe = box.text_or("thread_probe", "");
+  type.clock = optional_number(box, "clock", UINT16_MAX);
+  type.clocks_in_step = box.flag_or("clocks_in_step", false);
   check_addresses(box, type);
   return type;
 }

@@ -71,6 +71,7 @@ class UncorePlanner {
     }
     // Every refusal has had its turn, so test writes may begin.
     for (BoxBatch& batch : batches_) plan_batch(batch);
+    mark_hidden_sockets();
     if (!absent_.known.empty()) result_.tracks.push_back({absent_});
     for (const auto& [unit, events] : by_unit) note_if_all_absent(unit, events);
     for (const std::string& text : finder_.notes()) note(text);
@@ -98,6 +99,32 @@ class UncorePlanner {
     for (const std::size_t index : events) {
       const std::optional<int> box = event(index).box;
       if (box ? !listed.contains(*box) : listed.empty()) report_absent({&type, package, box.value_or(0)}, {index});
+    }
+  }
+
+  /// A socket may have fewer boxes than another. One with none at all has them hidden, and its traffic is missing.
+  void mark_hidden_sockets() {
+    std::map<std::size_t, std::set<int>> sockets_counted;
+    std::vector<Reading*> absent;
+    for (Reading& reading : absent_.known) absent.push_back(&reading);
+    for (Track& track : result_.tracks) {
+      for (Plan& plan : track) {
+        for (const Counter& counter : plan.counters) sockets_counted[counter.event].insert(counter.scope.number);
+        for (const PerfGroup& group : plan.perf) {
+          for (const PerfEvent& one : group.events) sockets_counted[one.event].insert(group.scope.number);
+        }
+        for (Reading& reading : plan.known) absent.push_back(&reading);
+      }
+    }
+    for (Reading* reading : absent) {
+      const std::set<int>& counted = sockets_counted[reading->event];
+      const int socket = reading->scope.number;
+      if (event(reading->event).box || counted.empty() || counted.contains(socket)) continue;
+      reading->status = worse(reading->status, Status::incomplete);
+      note(
+          fmt::format("{} cannot be counted on socket {}, where firmware hides it, so there is no total.\nChoose CPUs "
+                      "of the other sockets with -C, or show the devices in the firmware's set-up.",
+                      event(reading->event).name, socket));
     }
   }
 

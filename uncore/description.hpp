@@ -161,7 +161,9 @@ struct BoxType {
   std::uint32_t usable = 0;   ///< Those whose addresses are beyond dispute.
   bool halves = false;        ///< Two units with half of the counters each, both of which must count an event.
   int width = 48;
-  double per_second = 0;  ///< How fast a counter can rise.
+  double per_second = 0;               ///< How fast a counter can rise.
+  std::optional<std::uint64_t> clock;  ///< The event that counts the box's clock, on any counter.
+  bool clocks_in_step = false;         ///< All boxes of this type in a socket have one clock.
   std::optional<FixedBoxCounter> fixed;
   std::vector<FreeRunningCounter> free_running;
   int listed_per_box = 0;

@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "pmukit/msr/safety/journal.hpp"
+#include "pmukit/msr/safety/overflow_guard.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -30,6 +31,27 @@ void close_all_but_our_files(int lifeline) {
   }
 }
 
+bool is_stopped(pid_t process) {
+  const std::string status = try_read_file(fmt::format("/proc/{}/stat", process)).value_or("");
+  const std::size_t after_name = status.rfind(") ");
+  return after_name != std::string::npos && lower(status.substr(after_name + 2, 1)) == "t";
+}
+
+/// A run that is not stopped reads its counters every second, unless it is a library's caller who never reads. Then an
+/// hourly look is enough: half the range lasts for seven hours at the very least.
+void wait_for_death(Bus& bus, const std::string& journal_path, pid_t parent, int lifeline, const sigset_t& signals) {
+  constexpr timespec one_second{1, 0};
+  constexpr unsigned seconds_per_hour = 3600;
+  char byte = 0;
+  // The parent's death is signalled too, but also the end of only the thread that started us.
+  for (unsigned seconds = 1; getppid() == parent && recv(lifeline, &byte, 1, 0) != 0; ++seconds) {
+    if (sigtimedwait(&signals, nullptr, &one_second) >= 0) continue;
+    if (seconds % seconds_per_hour != 0 && !is_stopped(parent)) continue;
+    if (const auto changes = parse_journal(try_read_file(journal_path).value_or("")))
+      disarm_neglected_counters(bus, *changes);
+  }
+}
+
 [[noreturn]] void guard(Bus& bus, const std::string& journal_path, pid_t parent, int lifeline) {
   sigset_t all;
   sigfillset(&all);
@@ -41,10 +63,9 @@ void close_all_but_our_files(int lifeline) {
   fcntl(lifeline, F_SETOWN, getpid());
   fcntl(lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
   send(lifeline, "", 1, MSG_NOSIGNAL);
-  // The parent's death is signalled too, but also the end of only the thread that started us.
-  for (char byte = 0; getppid() == parent && recv(lifeline, &byte, 1, 0) != 0;) sigwaitinfo(&all, nullptr);
   try {
     bus.stop_tracing();
+    wait_for_death(bus, journal_path, parent, lifeline, all);
     if (const auto changes = parse_journal(try_read_file(journal_path).value_or(""))) {
       std::ignore = close_journal(bus, journal_path, *changes);
     }
@@ -104,9 +125,14 @@ Guardian::Guardian(Bus& bus, const std::string& journal_path) {
   TEMP_FAILURE_RETRY(recv(lifeline_.get(), &ready, 1, 0));
 }
 
+bool Guardian::is_alive() const {
+  siginfo_t ended{};
+  return waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;
+}
+
 Guardian::~Guardian() {
   Lifelines::remove(lifeline_.get());
-  kill(pid_, SIGKILL);
+  if (is_alive()) kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
 }
 

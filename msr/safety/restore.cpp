@@ -11,13 +11,22 @@ namespace {
 
 constexpr int restore_attempts = 3;
 
+/// Whether the bits in `lane` are as our write of `value` would have left them. msr-safe merges the bits that
+/// it allows into the old value; if it does not tell which those are, each bit may be either.
+bool stems_from(const SavedRegister& saved, std::uint64_t value, std::uint64_t current, std::uint64_t lane,
+                std::optional<std::uint64_t> write_mask) {
+  const std::uint64_t allowed = write_mask.value_or(current ^ saved.old);
+  return ((current ^ ((saved.old & ~allowed) | (value & allowed))) & lane & ~saved.control.transient) == 0;
+}
+
 /// The bits that are still ours: the lanes that hold the old value, or one of ours with or without its enable bits.
-std::uint64_t bits_still_ours(const SavedRegister& saved, std::uint64_t current) {
+std::uint64_t bits_still_ours(const SavedRegister& saved, std::uint64_t current,
+                              std::optional<std::uint64_t> write_mask) {
   const Control& control = saved.control;
   std::uint64_t ours = 0;
   for (int low = 0; low < 64; low += std::max<int>(control.lane, 1)) {
     const std::uint64_t lane = low_bits(control.lane) << low & control.mask;
-    const auto holds = [&](std::uint64_t value) { return ((current ^ value) & lane & ~control.transient) == 0; };
+    const auto holds = [&](std::uint64_t value) { return stems_from(saved, value, current, lane, write_mask); };
     const auto holds_ours = [&](std::uint64_t value) { return holds(value) || holds(value & ~control.enable); };
     if (holds(saved.old) || std::any_of(saved.written.begin(), saved.written.end(), holds_ours)) ours |= lane;
   }
@@ -28,13 +37,9 @@ std::uint64_t bits_still_ours(const SavedRegister& saved, std::uint64_t current)
 /// other would land next to an overflow, so it becomes 0.
 Access counter_write(const SavedRegister& saved) {
   const Control& control = saved.control;
-  Access write{.reg = control.reg, .write = true, .value = saved.old};
-  if (control.sign_extends_to == 0 || saved.old < bit(31)) return write;
-  if (control.full_width_alias != 0) {
-    write.reg.address = control.full_width_alias;
-  } else {
-    write.value = saved.old >> 31 == low_bits(control.sign_extends_to - 31) ? saved.old & low_bits(32) : 0;
-  }
+  Access write{.reg = control.register_for(saved.old), .write = true, .value = saved.old};
+  if (control.sign_extends_to != 0 && write.reg == control.reg)
+    write.value = survives_sign_extension(saved.old, control.sign_extends_to) ? saved.old & low_bits(32) : 0;
   return write;
 }
 
@@ -64,6 +69,7 @@ class Restorer {
       if (current == saved->old || (!current && !setting.value)) continue;
       if (current && setting.value && current != setting.value) {
         result_.notes.push_back(fmt::format("someone else set {} to {}; it is left so", setting.path, *current));
+        result_.as_found = false;
       } else {
         put_back(*saved);
       }
@@ -71,7 +77,10 @@ class Restorer {
     std::reverse(result_.failed.settings.begin(), result_.failed.settings.end());
   }
 
-  [[nodiscard]] Restored result() && { return std::move(result_); }
+  [[nodiscard]] Restored result() && {
+    result_.as_found = result_.as_found && result_.failed.empty() && taken_.empty();
+    return std::move(result_);
+  }
 
  private:
   struct State {
@@ -91,7 +100,7 @@ class Restorer {
     const Control& control = saved.control;
     state.current = read(control);
     if (!state.current) return;
-    state.ours = bits_still_ours(saved, *state.current);
+    state.ours = bits_still_ours(saved, *state.current, bus_.write_mask(control.reg));
     if (state.ours != control.mask) {
       taken_.insert(control.reg);
       result_.notes.push_back(fmt::format("someone else has set {} to {:#x}; it is left to them",
@@ -102,7 +111,8 @@ class Restorer {
     const std::string comment = control.name + " restore: stop";
     Access stop{control.reg, true, *state.current & ~running, comment};
     bus_.transfer({&stop, 1});
-    if (stop.error == 0) state = {stop.value, state.ours, true};
+    if (stop.error == 0) state = {read(control).value_or(*state.current), state.ours, true};
+    if ((state.current.value_or(running) & running) != 0) still_running_.insert(control.reg);
   }
 
   /// Nothing if the register needs no write.
@@ -130,12 +140,20 @@ class Restorer {
       result_.count += state.changed ? 1 : 0;
       return;
     }
+    // An old count may lie just short of overflow, and PEBS may still be on.
+    if (control.guard && still_running_.contains(*control.guard)) return result_.failed.registers.push_back(saved);
     const std::string comment = control.name + " restore";
     write->comment = comment;
     for (int attempt = 0; attempt < restore_attempts; ++attempt) {
       bus_.transfer({&*write, 1});
+      // Where msr-safe lets nobody write a counter, it runs on from one user to the next.
+      if (control.guard && bus_.is_denied(*write) && bus_.try_read(control.reg, control.name)) {
+        result_.as_found = false;
+        return;
+      }
       if (write->error == 0 && holds(control, write->value, state.ours)) {
         ++result_.count;
+        if (control.kind == Kind::counter && write->value == 0 && saved.old != 0) result_.as_found = false;
         return;
       }
     }
@@ -151,7 +169,9 @@ class Restorer {
     // A counter with a guard stands still by now. Its low half shows whichever way it was written.
     if (control.kind == Kind::counter && control.guard) ours = low_bits(32);
     if ((control.kind != Kind::state && !control.guard) || !control.verified) return true;
-    return ((read(control).value_or(value) ^ value) & ours & ~control.transient) == 0;
+    const auto current = read(control);
+    result_.as_found = result_.as_found && current;
+    return ((current.value_or(value) ^ value) & ours & ~control.transient) == 0;
   }
 
   void put_back(const SavedSetting& saved) {
@@ -160,9 +180,11 @@ class Restorer {
       error = bus_.write_setting(saved.setting.path, saved.old, "restore");
       if (error == 0) {
         ++result_.count;
+        result_.as_found = result_.as_found && bus_.read_setting(saved.setting.path) == saved.old;
         return;
       }
     }
+    result_.as_found = false;
     result_.notes.push_back(
         fmt::format("cannot set {} back to {}: {}", saved.setting.path, saved.old, error_text(error)));
     if (saved.setting.value) result_.failed.settings.push_back(saved);
@@ -172,6 +194,7 @@ class Restorer {
   const Changes& changes_;
   std::vector<State> states_;
   std::set<Register> taken_;
+  std::set<Register> still_running_;
   Restored result_;
 };
 

@@ -11,6 +11,7 @@ namespace pmukit {
 
 struct Restored {
   int count = 0;                   ///< Registers and settings that were put back.
+  bool as_found = true;            ///< Nothing failed, was left to others, or could not be read back.
   Changes failed;                  ///< What could not be, for the journal.
   std::vector<std::string> notes;  ///< Failures, and what was left to someone else.
 };

@@ -50,8 +50,9 @@ BOOST_AUTO_TEST_CASE(version_6_uses_the_new_addresses) {
       plan_core(lion_cove, {{0, CounterKind::general, 9, {0xc4}}, {1, CounterKind::fixed, 3}}, {.cpu = 5});
   std::vector<std::uint64_t> flat;
   for (const Write& write : plan.set_up) flat.insert(flat.end(), {write.control.reg.address, write.value});
-  BOOST_TEST(flat == (std::vector<std::uint64_t>{0x38f, 0, 0x1924, 0, 0x1925, 0x4300c4, 0x198c, 0, 0x38d, 0x3000}),
-             boost::test_tools::per_element());
+  const std::vector<std::uint64_t> expected{0x38f,    0,      0x1924,  bit(46), 0x1925,
+                                            0x4300c4, 0x198c, bit(46), 0x38d,   0x3000};
+  BOOST_TEST(flat == expected, boost::test_tools::per_element());
   BOOST_TEST(plan.start.at(0).value == 0x800000200U);
 }
 

@@ -22,10 +22,12 @@ constexpr PciAddress home_agent0 = on_bus_7f(0x12, 1);
 BOOST_AUTO_TEST_CASE(haswell_home_agent_is_frozen_programmed_reset_and_released) {
   BoxBench bench("haswell-ep");
   bench.count("uncore_ha_0/event=0x3e,umask=0x3/,uncore_ha_0/event=0x0/");
-  Values expected{0x700,    0x20000000, 0xf4,     0x10000, 0xf4,    0x10100, 0xd8,    0x400000, 0xd8,
-                  0x40033e, 0xdc,       0x400000, 0xf4,    0x10102, 0xf4,    0x10000, 0xf4,     0x10100};
+  // The counters get their start values by their high halves, and the box runs for a moment to try its clock.
+  const Values expected{0x700,    0x20000000, 0xf4,     0x10000, 0xf4,    0x10100, 0xd8,   0x400000, 0xd8,
+                        0x40033e, 0xdc,       0x400000, 0xf4,    0x10102, 0xa4,    0x4000, 0xac,     0x4000,
+                        0xf4,     0x10000,    0xf4,     0x10100, 0xf4,    0x10000, 0xf4,   0x10100};
   Values made;
-  for (const Access& write : std::span(bench.writes).first(9))
+  for (const Access& write : std::span(bench.writes).first(13))
     made.insert(made.end(), {write.reg.address, write.value});
   BOOST_TEST(made == expected);
   BOOST_TEST(bench.writes[1].reg.device == home_agent0);
@@ -35,7 +37,7 @@ BOOST_AUTO_TEST_CASE(sapphire_rapids_has_no_enable_bit_and_other_freeze_bits) {
   BoxBench bench("sapphirerapids");
   bench.count("uncore_cha_1/event=0x35,umask=0xc816fe01/");
   BOOST_TEST(bench.written(msr(0, 0x2ff0)) == Values{0});
-  BOOST_TEST(bench.written(msr(0, 0x2010)) == (Values{0x1, 0x101, 0x201, 0, 0x1, 0, 0}));
+  BOOST_TEST(bench.written(msr(0, 0x2010)) == (Values{0x1, 0x101, 0x201, 0, 0x1, 0, 0x1, 0, 0}));
   BOOST_TEST(bench.written(msr(0, 0x2012)) == (Values{0xc816fe00000135, 0}));
   BOOST_TEST(bench.value("total") == streamed_lines / 20, within_rounding);
 }

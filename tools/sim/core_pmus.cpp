@@ -64,10 +64,26 @@ std::optional<int> CorePmus::access_counter(Access& access, const CoreSpec& core
   return 0;
 }
 
+/// The driver reads a counter in the kernel of its CPU, so a clock that counts there has moved, if the CPU idles or
+/// not.
+void CorePmus::count_the_read(CpuId cpu, std::uint64_t address) {
+  State& state = states_[cpu];
+  const CoreSpec& core = *spec_.cpus[cpu].spec;
+  if (const auto n = static_cast<int>(address - 0xc1); n >= 0 && n < core.general) {
+    const bool cycles_in_kernel = (state.select[n] & 0xff02ffff) == 0x2003c;
+    if (is_running(cpu, n) && cycles_in_kernel) add(cpu, state.general[n], n, 1);
+  }
+  if (const auto n = static_cast<int>(address - 0x309); n >= 0 && n < core.fixed) {
+    if ((state.global & bit(32 + n)) != 0 && (state.fixed_control >> 4 * n & 1) != 0)
+      add(cpu, state.fixed[n], 32 + n, 1);
+  }
+}
+
 std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
   const auto cpu = static_cast<CpuId>(access.reg.device);
   const CoreSpec& core = *spec_.cpus[cpu].spec;
   State& state = states_[cpu];
+  if (!access.write) count_the_read(cpu, access.reg.address);
   if (const auto error = access_counter(access, core, state)) return error;
   const auto address = static_cast<std::uint32_t>(access.reg.address);
   const bool recent = spec_.version >= 5;

@@ -47,6 +47,7 @@ class CorePmus {
   [[nodiscard]] std::uint64_t& plain(CpuId cpu, std::uint32_t address);
   [[nodiscard]] bool is_running(CpuId cpu, int counter) const;
   [[nodiscard]] bool tags_loads(CpuId cpu, int counter);
+  void count_the_read(CpuId cpu, std::uint64_t address);
   void count_on(CpuId cpu, const Activity& activity);
   void add(CpuId cpu, Count& count, int global_bit, double events);
 

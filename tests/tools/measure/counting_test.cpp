@@ -42,15 +42,16 @@ BOOST_AUTO_TEST_CASE(no_wrap_is_missed_in_a_run_of_two_days) {
   BOOST_TEST(total(result) > 0x1p48);
 }
 
-BOOST_AUTO_TEST_CASE(twelve_cpus_start_and_stop_with_one_write_each_and_nothing_between) {
+BOOST_AUTO_TEST_CASE(twelve_cpus_start_and_stop_with_one_write_each_and_one_read_between) {
   Rig rig("haswell-ep");
   rig.count("0-11", "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles");
   const auto first = std::find_if(rig.log.begin(), rig.log.end(), [](const Access& access) {
     return access.write && access.reg.address == 0x38f && access.value != 0;
   });
-  for (std::uint32_t i = 0; i < 24; ++i) {
-    BOOST_TEST((first[i].write && first[i].reg == msr(static_cast<CpuId>(i % 12), 0x38f)));
-    BOOST_TEST(first[i].value == (i < 12 ? 0x70000000fU : 0));
+  for (CpuId cpu = 0; cpu < 12; ++cpu) {
+    const Access &start = first[cpu], &look = first[12 + 2 * cpu], &stop = first[13 + 2 * cpu];
+    for (const Access& access : {start, look, stop}) BOOST_TEST((access.reg == msr(cpu, 0x38f)));
+    BOOST_TEST((start.write && start.value == 0x70000000f && !look.write && stop.write && stop.value == 0));
   }
 }
 

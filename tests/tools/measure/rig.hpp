@@ -18,6 +18,11 @@ class Rig final : public sim::SimMachine {
   std::function<std::optional<int>(Access&)> intercept;
   /// Called once, when time first passes with the subject running.
   std::function<void()> mid_run;
+  /// Called once, when a wait reaches the time `alarm`.
+  std::function<void()> on_alarm;
+  Nanoseconds alarm = never;
+  /// Called after each access, when it is in the log.
+  std::function<void()> after_access;
   std::vector<Access> log;
   int batches = 0;
 
@@ -25,6 +30,7 @@ class Rig final : public sim::SimMachine {
     const auto stand_in = intercept ? intercept(access) : std::nullopt;
     access.error = stand_in ? *stand_in : SimMachine::access(access, driver);
     log.push_back({access.reg, access.write, access.value, {}, access.error});
+    if (after_access) after_access();
     return access.error;
   }
   int msr_batch(std::span<MsrBatchOperation> operations) override {
@@ -33,6 +39,10 @@ class Rig final : public sim::SimMachine {
   }
   void sleep_until(Nanoseconds time) override {
     if (mid_run) std::exchange(mid_run, nullptr)();
+    while (on_alarm && alarm <= time) {
+      SimMachine::sleep_until(alarm);
+      std::exchange(on_alarm, nullptr)();
+    }
     SimMachine::sleep_until(time);
   }
 

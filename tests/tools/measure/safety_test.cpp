@@ -26,9 +26,7 @@ void fail_each_access(const char* model, const char* events, bool writes_only, i
   Rig sound(model);
   const Result truth = run(sound).value();
   for (std::size_t victim = 0; victim < sound.log.size(); ++victim) {
-    // One lost starting write cannot be seen without a read while the CPU counts; a lasting fault is tested below.
-    const bool starts = sound.log[victim].reg.address == 0x38f && sound.log[victim].value >> 32 == 1;
-    if (writes_only && (!sound.log[victim].write || starts)) continue;
+    if (writes_only && !sound.log[victim].write) continue;
     BOOST_TEST_INFO_SCOPE("access " << victim << ": " << to_string(sound.log[victim].reg));
     Rig rig(model);
     rig.intercept = [&](Access&) { return rig.log.size() == victim ? std::optional(error) : std::nullopt; };

@@ -85,12 +85,20 @@ std::vector<std::vector<Pass>> tracks_of(std::vector<Pass> passes, std::span<con
 
 /// Plans each pass of each track.
 std::vector<Track> plan_tracks(const std::vector<std::vector<Pass>>& passes,
-                               const std::function<Plan(const Pass&)>& plan) {
+                               const std::function<Plan(const Pass&, std::span<const Pass> track)>& plan) {
   std::vector<Track> tracks(passes.size());
   for (std::size_t i = 0; i < passes.size(); ++i) {
-    for (const Pass& pass : passes[i]) tracks[i].push_back(plan(pass));
+    for (const Pass& pass : passes[i]) tracks[i].push_back(plan(pass, passes[i]));
   }
   return tracks;
+}
+
+std::uint64_t counters_in_turns(std::span<const Pass> track) {
+  std::uint64_t bits = 0;
+  for (const Pass& pass : track) {
+    for (const Slot& slot : pass) bits |= global_bit(slot);
+  }
+  return track.size() > 1 ? bits : 0;
 }
 
 bool has_sibling_among(const Topology& topology, std::span<const CpuId> cpus) {
@@ -110,14 +118,6 @@ void expect_pmu(Host& host, const Core& core) {
       host.model().hypervisor ? "Give the guest a virtual PMU, use bare metal" : "Use another machine");
 }
 
-std::uint32_t perf_pmu_type(Host& host, const std::string& name) {
-  if (const auto type = find_perf_pmu(host.machine(), name)) return *type;
-  refuse(
-      "the kernel has no PMU for this CPU ({}/{} is missing){}.\nSoftware events such as task-clock need none; "
-      "--machine sim:haswell-ep simulates one.",
-      perf_pmu_folder, name, host.model().hypervisor ? ", as is usual in a virtual machine" : "");
-}
-
 Watchdog CoreTracks::watchdog() {
   if (!watchdog_) watchdog_ = find_watchdog(host_.bus(), keep_watchdog_);
   return *watchdog_;
@@ -128,14 +128,16 @@ CoreTracks::Probed& CoreTracks::probed(const Core& core, CpuId cpu) {
   return probed_.at(cpu);
 }
 
-bool CoreTracks::has_full_width(const Core& core, CpuId cpu) {
-  std::optional<bool>& known = probed(core, cpu).full_width;
-  if (!known) {
-    known =
-        core.pmu.counters.capabilities &&
-        (host_.bus().try_read(msr(cpu, ia32::perf_capabilities), "IA32_PERF_CAPABILITIES").value_or(0) & bit(13)) != 0;
-  }
+// Only under msr-safe does it depend on what a CPU's registers hold.
+const CoreReach& CoreTracks::reach(const Core& core, std::span<const CpuId> cpus, CpuId cpu) {
+  const CpuId asked = host_.bus().driver() == MsrDriver::msr_safe ? cpu : cpus.front();
+  std::optional<CoreReach>& known = probed(core, asked).reach;
+  if (!known) known = probe_reach(host_.bus(), core.pmu, asked);
   return *known;
+}
+
+bool CoreTracks::is_fixed_counter_free(const Core& core, std::span<const CpuId> cpus, int number) {
+  return (find_room(core, cpus, /*corrupts=*/false).resources.fixed & bit(number)) != 0;
 }
 
 CoreTracks::Room CoreTracks::find_room(const Core& core, std::span<const CpuId> cpus, bool corrupts) {
@@ -156,9 +158,12 @@ CoreTracks::Room CoreTracks::find_room(const Core& core, std::span<const CpuId> 
   auto& taken_extras = room.resources.taken_extras;
   for (const CpuId cpu : cpus) {
     const CoreUsage& usage = probed(core, cpu).usage;
-    room.resources.general &= ~usage.general;
-    room.resources.fixed &= ~usage.fixed;
-    room.has_neighbour = room.has_neighbour || usage.any();
+    const CoreReach& allowed = reach(core, cpus, cpu);
+    room.resources.general &= allowed.general & ~usage.general;
+    room.resources.fixed &= allowed.fixed & ~usage.fixed;
+    room.limited_by_allowlist =
+        room.limited_by_allowlist || allowed.general != pmu.counters.general || allowed.fixed != pmu.counters.fixed;
+    room.fixed_interrupts = room.fixed_interrupts || usage.fixed_interrupts;
     room.general_in_use = room.general_in_use || usage.general != 0 || usage.pebs;
     taken_extras.insert(taken_extras.end(), usage.extras.begin(), usage.extras.end());
     room.owners.insert(room.owners.end(), usage.owners.begin(), usage.owners.end());
@@ -175,13 +180,15 @@ CoreTracks::Room CoreTracks::find_room(const Core& core, std::span<const CpuId> 
 }
 
 void CoreTracks::expect_safe_for_load_latency(const Room& room) {
-  if (room.has_neighbour && !room.owners.empty()) {
+  // Fixed counters that only run, as firmware keeps them, are no obstacle.
+  const bool has_neighbour = room.general_in_use || room.fixed_interrupts;
+  if (has_neighbour && !room.owners.empty()) {
     throw Busy(
         fmt::format("load latency needs the counters to itself, and someone else is using them:\n{}\nEnd that "
                     "measurement or, if it is perf's, use --access perf.",
                     list_owners(room.owners)));
   }
-  if (room.has_neighbour) {
+  if (has_neighbour) {
     refuse(
         "load latency cannot be programmed directly beside the NMI watchdog.\nLet pmukit pause it, as root, or use "
         "--access perf.");
@@ -226,6 +233,12 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
   try {
     found = schedule(twins.events(), room.resources);
   } catch (const Error& error) {
+    if (room.limited_by_allowlist && error.fault() == Fault::refused) {
+      refuse(
+          "{}\nmsr-safe's allowlist does not let all counters be programmed and put back. 'pmukit doctor --allowlist' "
+          "prints the list that is needed.",
+          error.what());
+    }
     if (room.owners.empty()) throw;
     throw Busy(fmt::format("{}\nSomeone else is using:\n{}", error.what(), list_owners(room.owners)));
   }
@@ -234,7 +247,7 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
     planned.notes.push_back("these counters are someone else's, and are left alone:\n" + list_owners(room.owners));
 
   const auto passes = tracks_of(found.passes, twins.events());
-  planned.tracks = plan_tracks(passes, [&](const Pass& pass) {
+  planned.tracks = plan_tracks(passes, [&](const Pass& pass, std::span<const Pass> track) {
     const bool uses_general =
         std::any_of(pass.begin(), pass.end(), [](const Slot& slot) { return slot.kind == CounterKind::general; });
     if (uses_general && room.general_in_use && !pmu.reset_selects.empty()) {
@@ -247,8 +260,13 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
     plan.append(plan_watchdog(host_.machine(), watchdog()));
     plan.reserved = room.locks;
     for (const CpuId cpu : cpus) {
-      const CoreTarget target{cpu, topology.sharers(cpu, Sharing::core), probed(core, cpu).usage.any(),
-                              has_full_width(core, cpus[0]), passes.size() > 1};
+      const CoreReach& allowed = reach(core, cpus, cpu);
+      const CoreTarget target{.cpu = cpu,
+                              .core = topology.sharers(cpu, Sharing::core),
+                              .full_width = allowed.full_width,
+                              .shares_global = probed(core, cpu).usage.any() || !allowed.whole_global,
+                              .split = passes.size() > 1,
+                              .in_turns = counters_in_turns(track)};
       plan.append(plan_core(pmu, twins.for_thread(pass, topology.cpu(cpu).thread), target));
     }
     for (Counter& counter : plan.counters) {
@@ -270,7 +288,7 @@ PlannedTracks CoreTracks::through_perf(const Core& core, std::span<const CpuId> 
 
   const Schedule found = schedule(events, kernel_resources(host_, core, kernel));
   PlannedTracks planned{.reasons = found.reasons};
-  planned.tracks = plan_tracks(tracks_of(found.passes, events), [&](const Pass& pass) {
+  planned.tracks = plan_tracks(tracks_of(found.passes, events), [&](const Pass& pass, std::span<const Pass>) {
     for (const Remedy& remedy : pmu.remedies) {
       if (needs_remedy(remedy, pass))
         refuse(

@@ -15,8 +15,6 @@ namespace pmukit {
 
 /// Refuses, with the cause and what to try, if the core has no counters at all.
 void expect_pmu(Host& host, const Core& core);
-/// The number of one of the kernel's PMUs, such as "cpu"; refuses if the kernel has none of that name.
-[[nodiscard]] std::uint32_t perf_pmu_type(Host& host, const std::string& name);
 
 /// Plans core events around whoever else is counting. Each CPU is probed once, before anything is written to it.
 class CoreTracks {
@@ -27,6 +25,8 @@ class CoreTracks {
   /// The plans' event numbers index `events`.
   [[nodiscard]] PlannedTracks through_registers(const Core& core, std::span<const CpuId> cpus,
                                                 std::span<const Event> events);
+  /// Whether a fixed counter is ours to program on all of these CPUs.
+  [[nodiscard]] bool is_fixed_counter_free(const Core& core, std::span<const CpuId> cpus, int number);
   /// With no CPUs, for the measured process.
   [[nodiscard]] PlannedTracks through_perf(const Core& core, std::span<const CpuId> cpus,
                                            std::span<const Event> events);
@@ -34,19 +34,20 @@ class CoreTracks {
  private:
   struct Probed {
     CoreUsage usage;
-    std::optional<bool> full_width;
+    std::optional<CoreReach> reach;
   };
   struct Room {
     Resources resources;
-    bool has_neighbour = false;
     bool general_in_use = false;
+    bool fixed_interrupts = false;
+    bool limited_by_allowlist = false;
     std::vector<std::string> owners;
     std::vector<Control> locks;
   };
 
   [[nodiscard]] Watchdog watchdog();
   [[nodiscard]] Probed& probed(const Core& core, CpuId cpu);
-  [[nodiscard]] bool has_full_width(const Core& core, CpuId cpu);
+  [[nodiscard]] const CoreReach& reach(const Core& core, std::span<const CpuId> cpus, CpuId cpu);
   [[nodiscard]] Room find_room(const Core& core, std::span<const CpuId> cpus, bool corrupts);
   void expect_safe_for_load_latency(const Room& room);
   [[nodiscard]] Plan remedies_for(const Core& core, const Pass& pass);

@@ -178,8 +178,7 @@ class Counting final : public Instrument {
       }
       longest_round_ended = longest_round_ended || (round_ends && &turns == longest);
       if (turns.rotates()) {
-        meter_.turn(track, turns.active[turns.position]);
-        if (turns.clock && !dry_run_) meter_.poll(turns.clock->track);
+        meter_.turn(track, turns.active[turns.position], turns.clock);
       } else if (turns.shared_by_kernel && now >= next_look_) {
         meter_.poll(track);
       } else {

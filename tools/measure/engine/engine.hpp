@@ -56,6 +56,7 @@ class Engine {
 
   [[nodiscard]] Host& host() const { return host_; }
   [[nodiscard]] Session& session() { return session_; }
+  [[nodiscard]] CoreTracks& core_tracks() { return core_tracks_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
   [[nodiscard]] Route route() const { return route_; }
   [[nodiscard]] bool last_resort() const { return fallback_ == Fallback::none; }
@@ -89,6 +90,11 @@ class Engine {
   void leave_events_to_caller() { judges_events_ = false; }
   /// Says that the cores are sampled by the kernel, whatever the route to the boxes.
   void sample_through_perf() { cores_through_perf_ = counts_cpus_or_process_ = true; }
+  /// In a run of this `length`, turns kept each measured CPU from its work for at most `lost`.
+  void add_interruptions(Nanoseconds lost, Nanoseconds length) {
+    time_interrupted_ += lost;
+    time_in_turns_ += length;
+  }
   /// Each text is kept once.
   void note(const std::string& text);
   /// "msr", or "msr+perf" when a process is counted beside boxes.
@@ -131,6 +137,8 @@ class Engine {
   Session session_;
   CoreTracks core_tracks_;
   std::vector<std::string> notes_;
+  Nanoseconds time_interrupted_ = 0;
+  Nanoseconds time_in_turns_ = 0;
 };
 
 /// Runs `body` on the first route that can count the selection, and describes the machine in its result.

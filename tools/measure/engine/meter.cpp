@@ -1,6 +1,7 @@
 #include "pmukit/tools/measure/engine/meter.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -16,42 +17,71 @@ std::optional<std::vector<std::vector<const Plan*>>> single_passes(std::span<con
   return passes;
 }
 
-void Meter::RunningTrack::each(void (Counters::*step)()) const {
-  for (const auto& counters : passes[loaded]) (*counters.*step)();
+void Meter::RunningPass::each(void (Counters::*step)()) const {
+  for (const auto& [key, counters] : perf) (*counters.*step)();
+  (*registers.*step)();
 }
 
-bool Meter::RunningTrack::always_runs() const { return plans[loaded]->start.empty() && plans[loaded]->perf.empty(); }
+std::vector<const Counters*> Meter::RunningPass::all() const {
+  std::vector<const Counters*> every;
+  every.reserve(perf.size() + 1);
+  for (const auto& [key, counters] : perf) every.push_back(counters.get());
+  every.push_back(registers.get());
+  return every;
+}
 
-Meter::Meter(Engine& engine, const std::vector<std::vector<const Plan*>>& tracks, const PerfTarget& target, Switch how)
-    : engine_(engine), switch_(how) {
+bool Meter::RunningTrack::always_runs() const {
+  return passes[loaded].plan->start.empty() && passes[loaded].perf.empty();
+}
+
+Meter::Meter(Engine& engine, const std::vector<std::vector<const Plan*>>& tracks, const PerfTarget& target)
+    : engine_(engine) {
+  const bool has_turns = std::any_of(tracks.begin(), tracks.end(), [](const auto& plans) { return plans.size() > 1; });
   for (const auto& plans : tracks) {
-    RunningTrack& running = tracks_.emplace_back(RunningTrack{plans});
+    RunningTrack& running = tracks_.emplace_back();
     for (const Plan* plan : plans) {
       const bool starts_at_exec = target.starts_at_exec && running.passes.empty();
-      Backends& backends = running.passes.emplace_back();
-      if (!plan->perf.empty()) open_perf_events(*plan, target, starts_at_exec, backends);
-      backends.push_back(register_counters(engine.session(), *plan));
-      poll_interval_ = std::min(poll_interval_, backends.back()->poll_interval());
+      RunningPass& pass =
+          running.passes.emplace_back(RunningPass{plan, {}, register_counters(engine.session(), *plan)});
+      if (plan->perf.empty()) continue;
+      if (has_turns && plan->perf[0].cpu >= 0) {
+        open_perf_events_by_cpu(pass);
+      } else {
+        open_perf_events(pass, {target.pid, starts_at_exec, target.running_threads});
+      }
     }
   }
 }
 
-void Meter::open_perf_events(const Plan& plan, const PerfTarget& target, bool starts_at_exec, Backends& backends) {
+void Meter::open_perf_events(RunningPass& pass, const PerfTarget& target) {
   Bus& bus = engine_.host().bus();
-  if (target.running_threads.empty() || plan.perf[0].cpu >= 0)
-    return backends.push_back(perf_counters(bus, plan, {target.pid, starts_at_exec}));
+  if (target.running_threads.empty() || pass.plan->perf[0].cpu >= 0) {
+    pass.perf.emplace(0, perf_counters(bus, *pass.plan, {target.pid, target.starts_at_exec}));
+    return;
+  }
   for (const int thread : target.running_threads) {
     try {
-      backends.push_back(perf_counters(bus, plan, {thread}));
+      pass.perf.emplace(thread, perf_counters(bus, *pass.plan, {thread}));
     } catch (const Error&) {
       if (is_running(thread)) throw;
     }
   }
 }
 
+void Meter::open_perf_events_by_cpu(RunningPass& pass) {
+  std::map<CpuId, Plan> of_cpu;
+  for (const PerfGroup& group : pass.plan->perf) of_cpu[group.cpu].perf.push_back(group);
+  for (auto& [cpu, plan] : of_cpu)
+    pass.perf.emplace(cpu, perf_counters(engine_.host().bus(), plans_of_one_cpu_.emplace_back(std::move(plan)), {}));
+}
+
+void Meter::schedule_poll(RunningTrack& running) const {
+  running.next_poll = engine_.host().machine().now() + running.passes[running.loaded].registers->poll_interval();
+}
+
 void Meter::expect_sound_set_up() const {
   for (const RunningTrack& running : tracks_) {
-    const Counters& registers = *running.passes[running.loaded].back();
+    const Counters& registers = *running.passes[running.loaded].registers;
     if (registers.problems().empty()) continue;
     const auto& all = registers.readings();
     if (std::any_of(all.begin(), all.end(), [](const Reading& one) { return one.status >= Status::access_failed; })) {
@@ -67,8 +97,8 @@ void Meter::start() {
   Bus& bus = engine_.host().bus();
   bus.comment("set up");
   for (const RunningTrack& running : tracks_) {
-    for (const auto& counters : running.passes[running.loaded]) counters->set_up(false);
-    if (running.passes[running.loaded].back()->problems().empty()) running.each(&Counters::verify);
+    running.each(&Counters::set_up);
+    if (running.passes[running.loaded].registers->problems().empty()) running.each(&Counters::verify);
     expect_sound_set_up();
   }
   // Counters that cannot be stopped are read as late, and at the end as early, as can be.
@@ -78,28 +108,52 @@ void Meter::start() {
     }
   }
   bus.comment("start");
-  last_poll_ = bus.machine().now();
   for (const RunningTrack& running : tracks_) running.each(&Counters::start);
+  for (RunningTrack& running : tracks_) schedule_poll(running);
+  started_ = bus.machine().now();
 }
 
-void Meter::turn(std::size_t track, std::size_t pass) {
+void Meter::turn(std::size_t track, std::size_t pass, const std::optional<WorkClock>& clock) {
   RunningTrack& running = tracks_[track];
   engine_.host().bus().comment("next pass");
-  for (const auto step : {&Counters::stop, &Counters::poll, &Counters::verify}) running.each(step);
-  const bool retune = switch_ == Switch::retune && !running.plans[pass]->retune.empty();
-  if (!retune) running.each(&Counters::tear_down);
-  running.loaded = pass;
-  for (const auto& counters : running.passes[pass]) counters->set_up(retune);
-  running.each(&Counters::prime);
-  running.each(&Counters::start);
+  const Nanoseconds began = engine_.host().machine().now();
+  const RunningPass* pacing = clock ? tracks_[clock->track].passes.data() : nullptr;
+  const std::size_t clock_event = clock ? clock->event : no_event;
+  const RunningPass& before = running.passes[std::exchange(running.loaded, pass)];
+  const RunningPass& next = running.passes[pass];
+  // A thread that ended while the passes were opened is in some of them only.
+  for (const auto& [key, counters] : before.perf) {
+    if (next.perf.contains(key)) {
+      const bool is_paced = pacing != nullptr && pacing->perf.contains(key);
+      next.perf.at(key)->follow(*counters, {is_paced ? pacing->perf.at(key).get() : nullptr, clock_event});
+    } else {
+      counters->stop();
+      counters->poll();
+    }
+  }
+  next.registers->follow(*before.registers, {pacing != nullptr ? pacing->registers.get() : nullptr, clock_event});
+  schedule_poll(running);
+  interrupted_ += share_of_each_cpu(next, engine_.host().machine().now() - began);
+}
+
+/// A CPU is held for no longer than the calls that reach it last. Boxes are reached through other CPUs.
+Nanoseconds Meter::share_of_each_cpu(const RunningPass& pass, Nanoseconds time) const {
+  std::set<Scope> interrupted;
+  for (const Counter& counter : pass.plan->counters) interrupted.insert(counter.scope);
+  for (const PerfGroup& group : pass.plan->perf) interrupted.insert(group.scope);
+  std::erase_if(interrupted, [](const Scope& scope) { return scope.whole_socket().has_value(); });
+  if (interrupted.empty()) return 0;
+  return pass.perf.empty() && engine_.host().bus().batches() ? time : time / std::ssize(interrupted);
 }
 
 void Meter::poll() {
-  last_poll_ = engine_.host().machine().now();
-  for (const RunningTrack& running : tracks_) running.each(&Counters::poll);
+  for (std::size_t track = 0; track < tracks_.size(); ++track) poll(track);
 }
 
-void Meter::poll(std::size_t track) { tracks_[track].each(&Counters::poll); }
+void Meter::poll(std::size_t track) {
+  tracks_[track].each(&Counters::poll);
+  schedule_poll(tracks_[track]);
+}
 
 void Meter::verify() {
   for (const RunningTrack& running : tracks_) running.each(&Counters::verify);
@@ -108,6 +162,7 @@ void Meter::verify() {
 void Meter::stop() {
   Host& host = engine_.host();
   host.bus().comment("stop");
+  if (interrupted_ > 0) engine_.add_interruptions(interrupted_, host.machine().now() - started_);
   for (auto running = tracks_.rbegin(); running != tracks_.rend(); ++running) running->each(&Counters::stop);
   for (const bool always_runs : {true, false}) {
     for (const RunningTrack& running : tracks_) {
@@ -117,8 +172,8 @@ void Meter::stop() {
   for (const RunningTrack& running : tracks_) {
     running.each(&Counters::verify);
     running.each(&Counters::tear_down);
-    for (const Backends& pass : running.passes) {
-      for (const auto& counters : pass) {
+    for (const RunningPass& pass : running.passes) {
+      for (const Counters* counters : pass.all()) {
         for (const std::string& problem : counters->problems()) engine_.note(problem);
       }
     }
@@ -133,12 +188,18 @@ void Meter::stop() {
   }
 }
 
-Nanoseconds Meter::next_poll() const { return poll_interval_ == never ? never : last_poll_ + poll_interval_; }
+Nanoseconds Meter::next_poll() const {
+  Nanoseconds soonest = never;
+  for (const RunningTrack& running : tracks_) soonest = std::min(soonest, running.next_poll);
+  return soonest;
+}
 
 bool Meter::wait_until(Subject& subject, Nanoseconds deadline) {
-  while (next_poll() < deadline) {
-    if (subject.wait_until(next_poll())) return true;
-    poll();
+  for (Nanoseconds due = next_poll(); due < deadline; due = next_poll()) {
+    if (subject.wait_until(due)) return true;
+    for (std::size_t track = 0; track < tracks_.size(); ++track) {
+      if (tracks_[track].next_poll <= due) poll(track);
+    }
   }
   return subject.wait_until(deadline);
 }
@@ -146,7 +207,7 @@ bool Meter::wait_until(Subject& subject, Nanoseconds deadline) {
 std::vector<Reading> Meter::readings(std::size_t track, std::size_t pass) const {
   std::vector<Reading> all;
   std::map<std::size_t, std::size_t> of_process;
-  for (const auto& counters : tracks_[track].passes[pass]) {
+  for (const Counters* counters : tracks_[track].passes[pass].all()) {
     for (const Reading& reading : counters->readings()) {
       if (reading.event == no_event) continue;
       if (reading.scope == Scope::process()) {  // Threads that were there before us each have events of their own.

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <list>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "pmukit/msr/counters.hpp"
-#include "pmukit/tools/measure/engine/engine.hpp"
+#include "pmukit/tools/measure/engine/work_clock.hpp"
 
 namespace pmukit {
 
@@ -15,17 +17,14 @@ namespace pmukit {
 /// Drives admitted tracks side by side through one run of a subject. Of each track, one pass is loaded at a time.
 class Meter {
  public:
-  /// How one pass gives way to the next: with a whole tear-down and set-up, or as Plan::retune says.
-  enum class Switch { set_up, retune };
-
   /// The passes of each track that take part; the first of each is loaded.
-  Meter(Engine& engine, const std::vector<std::vector<const Plan*>>& tracks, const PerfTarget& target,
-        Switch how = Switch::set_up);
+  Meter(Engine& engine, const std::vector<std::vector<const Plan*>>& tracks, const PerfTarget& target);
 
   /// Sets up, checks and starts every track. Refuses if the set-up cannot be written.
   void start();
-  /// Stops one track, reads and checks it, and starts another of its passes.
-  void turn(std::size_t track, std::size_t pass);
+  /// Gives one track to another of its passes: a core or box at a time, so that all the others count on meanwhile.
+  /// The clock is read on each CPU as it turns.
+  void turn(std::size_t track, std::size_t pass, const std::optional<WorkClock>& clock = std::nullopt);
   /// Reads all running counters, and leaves them running.
   void poll();
   void poll(std::size_t track);
@@ -34,7 +33,7 @@ class Meter {
   /// Stops all tracks, and only then reads and checks them. What went wrong goes to the engine's notes.
   void stop();
 
-  /// When poll() must next be called so that no wrap is missed.
+  /// When poll() must next be called so that no wrap, and no zeroing of a counter, is missed.
   [[nodiscard]] Nanoseconds next_poll() const;
   /// As Subject::wait_until, polling on the way.
   [[nodiscard]] bool wait_until(Subject& subject, Nanoseconds deadline);
@@ -48,24 +47,34 @@ class Meter {
   [[nodiscard]] std::vector<Reading> readings() const;
 
  private:
-  using Backends = std::vector<std::unique_ptr<Counters>>;
-  struct RunningTrack {
-    std::vector<const Plan*> plans;
-    std::vector<Backends> passes;
-    std::size_t loaded = 0;
+  struct RunningPass {
+    const Plan* plan;
+    std::map<int, std::unique_ptr<Counters>> perf;  // By CPU or thread, where they are opened apart.
+    std::unique_ptr<Counters> registers;
 
     void each(void (Counters::*step)()) const;
+    [[nodiscard]] std::vector<const Counters*> all() const;
+  };
+  struct RunningTrack {
+    std::vector<RunningPass> passes;
+    std::size_t loaded = 0;
+    Nanoseconds next_poll = never;
+
+    void each(void (Counters::*step)()) const { passes[loaded].each(step); }
     [[nodiscard]] bool always_runs() const;
   };
 
-  void open_perf_events(const Plan& plan, const PerfTarget& target, bool starts_at_exec, Backends& backends);
+  void open_perf_events(RunningPass& pass, const PerfTarget& target);
+  void open_perf_events_by_cpu(RunningPass& pass);
   void expect_sound_set_up() const;
+  [[nodiscard]] Nanoseconds share_of_each_cpu(const RunningPass& pass, Nanoseconds time) const;
+  void schedule_poll(RunningTrack& running) const;
 
   Engine& engine_;
-  Switch switch_;
+  std::list<Plan> plans_of_one_cpu_;
   std::vector<RunningTrack> tracks_;
-  Nanoseconds poll_interval_ = never;
-  Nanoseconds last_poll_ = 0;
+  Nanoseconds started_ = 0;
+  Nanoseconds interrupted_ = 0;  // For how long turns have kept each measured CPU, at most.
   std::vector<Scope> offline_scopes_;
 };
 

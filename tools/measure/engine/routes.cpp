@@ -111,7 +111,7 @@ Result on_first_route(Host& host, const MeasureOptions& options, const Placement
         tries.push_back({tries[i].route, Engine::Fallback::none});
     }
     const bool had_changed = engine.session().is_open();
-    const bool restored = engine.session().finish();
+    const bool restored = engine.session().finish() && engine.session().left_as_found();
     for (std::string& text : engine.session().take_notes()) session_notes.push_back(std::move(text));
     if (had_changed && restored && (final || i + 1 == tries.size()))
       session_notes.emplace_back("The machine is as it was found.");

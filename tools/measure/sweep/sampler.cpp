@@ -105,7 +105,7 @@ class RoundSampler::Slices final : public Instrument {
         measured_(next_stand_ins()),
         order_(sampler.shuffled(measured_)),
         first_(order_[0]),
-        meter_(sampler.engine_, {passes()}, target, Meter::Switch::retune),
+        meter_(sampler.engine_, {passes()}, target),
         so_far_(sampler.points_.size()),
         round_(sampler.points_.size()) {}
 
