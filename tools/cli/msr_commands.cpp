@@ -38,8 +38,10 @@ int run_msr_decode(const Arguments& arguments) {
   return Output(arguments).finish(decode_registers(arguments.operands));
 }
 
-const Registration msr_read_registration({"msr read", "Read registers, by name or address", "REG...", false,
-                                          msr_read_options, "sudo pmukit msr read -C 0-3 PERFEVTSEL0 0x3f6",
+const Registration msr_read_registration({"msr read", "Read MSRs by name or address, and PCI and MMIO registers",
+                                          "REG...", false, msr_read_options,
+                                          "sudo pmukit msr read -C 0-3 PERFEVTSEL0 0x3f6\n"
+                                          "sudo pmukit msr read pci:0000:7f:12.1:0xd8 mmio:0xfedcd858/64",
                                           run_msr_read});
 const Registration msr_write_registration({"msr write", "Write registers for good, or for as long as a command runs",
                                            "REG=VALUE...", true, msr_write_options,

@@ -5,6 +5,7 @@
 #include "pmukit/msr/named_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/inspect/device_registers.hpp"
 #include "pmukit/tools/measure/engine/engine.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -109,7 +110,12 @@ Result apply_writes(Engine& engine, const Plan& plan, bool temporary) {
 Result read_registers(Host& host, std::span<const std::string> names, const MeasureOptions& where) {
   if (names.empty()) bad_input("give a register, such as 0x3f6 or PERFEVTSEL0");
   std::vector<NamedRegister> registers;
-  for (const std::string& name : names) registers.push_back(parse_register(name));
+  std::vector<DeviceRegister> devices;
+  for (const std::string& name : names) {
+    const auto device = parse_device_register(name);
+    if (device) devices.push_back(*device);
+    if (!device) registers.push_back(parse_register(name));
+  }
   const std::vector<CpuId> cpus = parse_cpu_list(where.cpus.empty() ? "all" : where.cpus, host.topology());
   host.bus().use(driver_of(routes_to_registers(host, where.access).front()));
   Table table{"registers", {{"cpu"}, {"address"}, {"name", Show::sparse}, {"value"}, {"fields", Show::sparse}}};
@@ -118,6 +124,11 @@ Result read_registers(Host& host, std::span<const std::string> names, const Meas
       const std::uint64_t value = host.bus().read(msr(cpu, reg.address), reg.name);
       table.rows.push_back({cpu, hex(reg.address), reg.name, hex(value), describe_value(reg.address, value)});
     }
+  }
+  // They belong to no CPU; the name says where they are.
+  for (const DeviceRegister& device : devices) {
+    const std::string place = device.reg.space == Space::pci ? "pci:" + pci_name(device.reg.device) : "mmio";
+    table.rows.push_back({Value(), hex(device.reg.address), place, hex(read_device_register(host.bus(), device)), ""});
   }
   return registers_result(host, std::move(table));
 }

@@ -17,13 +17,15 @@ Value core_type_letter(const CoreType& type) {
   return type.type == CoreType::performance ? "p" : type.type == CoreType::efficient ? "e" : hex(type.type);
 }
 
-Table cpus_table(const Topology& topology) {
+enum class Nodes { known, unknown };
+
+Table cpus_table(const Topology& topology, Nodes nodes) {
   Table table{
       "cpus",
       {{"cpu"}, {"apic_id"}, {"package"}, {"die"}, {"core"}, {"thread"}, {"node"}, {"core_type", Show::sparse}}};
   for (const Cpu& cpu : topology.cpus) {
-    table.rows.push_back(
-        {cpu.id, cpu.apic_id, cpu.package, cpu.die, cpu.core, cpu.thread, cpu.node, core_type_letter(cpu.type)});
+    table.rows.push_back({cpu.id, cpu.apic_id, cpu.package, cpu.die, cpu.core, cpu.thread,
+                          nodes == Nodes::known ? Value(cpu.node) : Value(), core_type_letter(cpu.type)});
   }
   return table;
 }
@@ -57,7 +59,7 @@ std::string counted_noun(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-Result describe_topology(const Topology& topology, Value::Map machine) {
+Result describe_topology(const Topology& topology, Value::Map machine, Nodes numa) {
   std::set<int> nodes;
   std::set<std::pair<int, int>> dies;
   for (const Cpu& cpu : topology.cpus) {
@@ -66,16 +68,19 @@ Result describe_topology(const Topology& topology, Value::Map machine) {
   }
   const std::size_t packages = topology.packages().size();
   Result result;
-  result.facts = {{"machine", std::move(machine)}, {"packages", packages},
-                  {"dies", dies.size()},           {"cores", topology.core_count()},
-                  {"nodes", nodes.size()},         {"offline", Value::list_of(topology.offline)}};
+  result.facts = {{"machine", std::move(machine)},
+                  {"packages", packages},
+                  {"dies", dies.size()},
+                  {"cores", topology.core_count()},
+                  {"nodes", numa == Nodes::known ? Value(nodes.size()) : Value()},
+                  {"offline", Value::list_of(topology.offline)}};
   result.heading = {topology.model.title(),
-                    fmt::format("{}, {}{}, {}, {}", counted_noun(packages, "package"),
+                    fmt::format("{}, {}{}, {}{}", counted_noun(packages, "package"),
                                 dies.size() > packages ? counted_noun(dies.size(), "die") + ", " : "",
                                 counted_noun(topology.core_count(), "core"), counted_noun(topology.cpus.size(), "CPU"),
-                                counted_noun(nodes.size(), "NUMA node"))};
+                                numa == Nodes::known ? ", " + counted_noun(nodes.size(), "NUMA node") : "")};
   if (!topology.offline.empty()) result.heading.push_back("offline: " + format_list(topology.offline));
-  result.tables = {cpus_table(topology), caches_table(topology), cache_summary(topology)};
+  result.tables = {cpus_table(topology, numa), caches_table(topology), cache_summary(topology)};
   return result;
 }
 
@@ -128,7 +133,7 @@ Table boxes_table(Host& host, std::vector<std::string>& notes) {
 
 Result topology_result(Host& host, bool uncore) {
   const Topology& topology = host.topology();
-  Result result = describe_topology(topology, host.describe());
+  Result result = describe_topology(topology, host.describe(), Nodes::known);
   result.simulated = host.machine().simulated();
   const std::vector<CpuId> cpuset = host.machine().runnable_cpus();
   result.facts.emplace_back("cpuset", Value::list_of(cpuset));
@@ -141,12 +146,14 @@ Result topology_result(Host& host, bool uncore) {
 
 Result cpuid_dump_result(const std::string& folder) {
   const Topology topology = replay_cpuid_dump(folder);
-  return describe_topology(topology, {{"model", topology.model.id()},
-                                      {"name", topology.model.brand},
-                                      {"stepping", topology.model.stepping},
-                                      {"smt", topology.smt()},
-                                      {"simulated", false},
-                                      {"cpuid_dump", folder}});
+  return describe_topology(topology,
+                           {{"model", topology.model.id()},
+                            {"name", topology.model.brand},
+                            {"stepping", topology.model.stepping},
+                            {"smt", topology.smt()},
+                            {"simulated", false},
+                            {"cpuid_dump", folder}},
+                           Nodes::unknown);
 }
 
 }  // namespace pmukit
