@@ -67,10 +67,12 @@ std::vector<AllowedMsr> uncore_msrs(const CpuModel& model, std::span<const Box> 
   const auto add_global = [&](const Register& reg) {
     if (uncore.global) msrs.add(reg, global_write_mask(*uncore.global), "UNC_GLOBAL_CTL");
   };
-  if (uncore.global && uncore.global->msr) add_global(msr(0, *uncore.global->msr));
+  for (const GlobalControl global = uncore.global.value_or(GlobalControl{}); const std::uint32_t address : global.msrs)
+    add_global(msr(0, address));
+  if (uncore.discovery_msr) msrs.add(msr(0, *uncore.discovery_msr), 0, "address of the discovery table");
   for (const Box& box : found) {
     msrs.add(box);
-    if (box.global) add_global(*box.global);
+    for (const Register& global : box.globals) add_global(global);
   }
   if (uncore.has_energy) {
     msrs.add(msr(0, rapl_power_unit_msr), 0, register_name(rapl_power_unit_msr));

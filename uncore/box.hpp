@@ -28,7 +28,7 @@ struct Box {
   std::optional<BoxCounter> fixed;
   std::vector<Register> free_running;
   std::vector<Register> filters;  ///< Empty if they are in a function that is not there.
-  std::optional<Register> global;
+  std::vector<Register> globals;  ///< The controls that can stop it together with other boxes.
 
   /// "ha1".
   [[nodiscard]] std::string name() const;

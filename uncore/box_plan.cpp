@@ -122,14 +122,13 @@ BoxUse inspect_box(Bus& bus, const Box& box) {
 
 Write run_box_write(const Box& box) { return box_write(box, box.type->style.running); }
 
-void BoxPlanner::add_global(const Box& box, std::vector<Register>& controls) {
-  if (!box.global || !uncore_.global) return;
-  const auto [kind, address, value] = *uncore_.global;
-  if (kind != GlobalControl::Kind::unfreeze) controls.push_back(*box.global);
-  const bool done = std::find(globals_done_.begin(), globals_done_.end(), *box.global) != globals_done_.end();
-  if (done) return;
-  globals_done_.push_back(*box.global);
-  Control control = control_of(box, *box.global, "");
+void BoxPlanner::add_global(const Box& box, const Register& global, std::vector<Register>& controls) {
+  if (!box.type->unfreezer && !uncore_.global) return;
+  const auto [kind, addresses, value] = box.type->unfreezer ? GlobalControl{} : *uncore_.global;
+  if (kind != GlobalControl::Kind::unfreeze) controls.push_back(global);
+  if (std::find(globals_done_.begin(), globals_done_.end(), global) != globals_done_.end()) return;
+  globals_done_.push_back(global);
+  Control control = control_of(box, global, "");
   control.name = fmt::format("socket{} UNC_GLOBAL_CTL", box.package);
   control.box = common_part;
   if (kind == GlobalControl::Kind::unfreeze) {
@@ -307,7 +306,7 @@ void BoxPlanner::add_programmable(const Box& box, bool shared) {
   const bool ours = box.control && !shared;
   const bool gated = ours || (uncore_.global && uncore_.global->kind == GlobalControl::Kind::bit_per_counter);
   std::vector<Register> controls;
-  add_global(box, controls);
+  for (const Register& global : box.globals) add_global(box, global, controls);
   if (ours) freeze_and_prepare(box);
   if (ours) controls.push_back(*box.control);
   std::vector<Register> with_filters = controls;

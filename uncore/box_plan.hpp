@@ -38,7 +38,7 @@ class BoxPlanner {
   [[nodiscard]] bool has_fixed_clock(const Box& box) const;
   [[nodiscard]] Pass with_clock(const Box& box, bool shared);
   void add_programmable(const Box& box, bool shared);
-  void add_global(const Box& box, std::vector<Register>& controls);
+  void add_global(const Box& box, const Register& global, std::vector<Register>& controls);
   void add_filters(const Box& box, bool shared, std::vector<Register>& controls);
   void add_general(const Box& box, const Slot& slot, int half, bool gated, std::vector<Register> controls);
   void add_fixed(const Box& box, const Slot& slot, std::vector<Register> controls);

@@ -194,6 +194,10 @@ void read_counters(const Toml& box, const Toml& platform, BoxType& type) {
   if (const Toml* offset = stated(box, "box_control")) type.box_control = offset->number(UINT32_MAX);
   if (type.box_control || type.discovery)
     type.style = read_box_style(referred_table(platform, "style", box.at("style")));
+  if (const Toml* table = stated(box, "unfreeze")) {
+    table->allow_only({"box", "offset"});
+    type.unfreezer = {referred_table(platform, "box", table->at("box")).key(), table->at("offset").number(UINT32_MAX)};
+  }
   type.controls = number_list(box, "controls");
   type.counters = number_list(box, "counters");
   type.first_counter = small_number(box, "first_counter", 0, max_box_counters - 1);
@@ -263,7 +267,8 @@ void read_event_rules(const Toml& box, BoxType& type) {
     type.constraints.push_back({read_counter_list(constraint.at("counters")), range_list(constraint, "events")});
   }
   type.watches_counter0 = range_list(box, "watches_counter0");
-  for (const Toml& event : box.members("events")) type.events[lower(event.key())] = event.number();
+  for (const Toml& event : stated(box, "events") != nullptr ? box.members("events") : std::span<const Toml>())
+    type.events[lower(event.key())] = event.number();
   for (const Toml& field : stated(box, "values") != nullptr ? box.members("values") : std::span<const Toml>()) {
     auto& names = type.values[known_field(type, field, field.key())];
     for (const Toml& value : field.members()) names.emplace_back(value.key(), value.number());
@@ -322,7 +327,7 @@ BoxType read_box_type(const Toml& own, const Toml& platform) {
                   "counter_count", "usable", "halves", "width", "per_cycle", "per_second", "fixed", "free_running",
                   "listed_per_box", "fields", "reserved", "filters", "needs", "constraints", "watches_counter0",
                   "events", "values", "libpfm_errors", "perf", "perf_drops", "perf_filters", "echoes",
-                  "thread_probe", "clock", "clocks_in_step"});
+                  "thread_probe", "unfreeze", "clock", "clocks_in_step"});
   // clang-format on
   BoxType type{lower(own.key()), lower_case_list(box, "aliases"), box.flag_or("established", true)};
   if (type.name.empty() || type.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {

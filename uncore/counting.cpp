@@ -9,6 +9,7 @@
 #include "pmukit/uncore/box_plan.hpp"
 #include "pmukit/uncore/finder.hpp"
 #include "pmukit/uncore/kernel_pmus.hpp"
+#include "pmukit/uncore/memory_channels.hpp"
 
 namespace pmukit {
 namespace {
@@ -152,13 +153,30 @@ class UncorePlanner {
   void batch_boxes(const BoxType& type, const EventIndices& events) {
     for (const int package : packages_) {
       std::set<int> listed;
+      int present = 0;
       for (const Box& box : finder_.find(type, package)) {
+        present += box.present ? 1 : 0;
         listed.insert(box.index);
         const EventIndices own = events_on_box(events, box.index);
         if (!box.present) report_absent(box, own);
         if (box.present) batch_box(box, reachable(box, own));
       }
       report_unlisted(type, package, events, listed);
+      report_hidden_channels(type, package, events, present);
+    }
+  }
+
+  /// A channel that firmware hides looks like one that is empty, but for what the kernel knows of the modules.
+  void report_hidden_channels(const BoxType& type, int package, const EventIndices& events, int present) {
+    if (type.name != "imc") return;
+    if (!channels_with_memory_) channels_with_memory_ = channels_with_memory(bus_.machine());
+    const int channels = (*channels_with_memory_)[package];
+    if (present >= channels) return;
+    for (const std::size_t index : events) {
+      if (event(index).box) continue;
+      absent_.known.push_back({index, Scope::socket(package).with_box("hidden"), 0, Status::incomplete});
+      note(fmt::format("socket {} has memory on {} channels, and firmware shows the counters of only {}", package,
+                       channels, present));
     }
   }
 
@@ -170,8 +188,8 @@ class UncorePlanner {
         left.push_back(index);
         continue;
       }
-      report_absent(box, {index});
-      note(fmt::format("{} leaves out {}, whose filters are out of reach", event(index).name, box.full_name()));
+      absent_.known.push_back({index, box.scope(), 0, Status::incomplete});
+      note(fmt::format("{} cannot count on {}, whose filters are out of reach", event(index).name, box.full_name()));
     }
     return left;
   }
@@ -261,6 +279,7 @@ class UncorePlanner {
           groups[events_on_box(events, index)].emplace_back(group, pmu.type);
         }
       }
+      report_hidden_channels(type, package, events, static_cast<int>(listed.size()));
       report_slices_that_linux_omits(type, package, events, listed);
       for (int index = 0; index < static_cast<int>(type.functions.size()); ++index) {
         if (listed.insert(index).second) report_absent({&type, package, index}, events_on_box(events, index));
@@ -324,6 +343,7 @@ class UncorePlanner {
   std::vector<int> packages_;
   Uncore uncore_;
   BoxFinder finder_;
+  std::optional<std::map<int, int>> channels_with_memory_;
   std::vector<BoxBatch> batches_;
   Plan absent_;
   std::set<std::string> counted_;

@@ -45,7 +45,7 @@ GlobalControl read_global_control(const Toml& table) {
   GlobalControl global;
   global.kind = static_cast<GlobalControl::Kind>(
       parse_choice(table.at("kind").text(), table.place() + ": kind", {"unfreeze", "enable", "bit_per_counter"}));
-  if (const Toml* address = table.find("msr")) global.msr = address->number(UINT32_MAX);
+  for (const Toml& address : table.items("msr")) global.msrs.push_back(address.number(UINT32_MAX));
   global.value = table.number_or("value", 0);
   return global;
 }
@@ -116,8 +116,8 @@ Uncore describe_uncore(const CpuModel& model) {
   const Toml index = folder.load("models");
   const Lineage cpu(model);
   const Toml platform = load_platform(folder, index, cpu);
-  platform.allow_only({"base", "models", "except", "family", "global", "sockets", "discovery_device", "style", "layout",
-                       "window", "box"});
+  platform.allow_only({"base", "models", "except", "family", "global", "sockets", "discovery_device", "discovery_msr",
+                       "style", "layout", "window", "box"});
   Uncore uncore{.model = model.id()};
   for (const Toml& box : platform.members("box")) {
     if (box.is_table() || box.flag()) uncore.types.push_back(read_box_type(box, platform));
@@ -125,6 +125,7 @@ Uncore describe_uncore(const CpuModel& model) {
   if (const Toml* global = platform.find("global")) uncore.global = read_global_control(*global);
   if (const Toml* sockets = platform.find("sockets")) uncore.sockets = read_socket_registers(*sockets);
   if (const Toml* device = platform.find("discovery_device")) uncore.discovery_device = device->number(UINT16_MAX);
+  if (const Toml* address = platform.find("discovery_msr")) uncore.discovery_msr = address->number(UINT32_MAX);
   uncore.dies_are_separate = cpu.kinship(index, "separate_dies").has_value();
   read_energy_units(index.at("energy"), cpu, uncore);
   return uncore;

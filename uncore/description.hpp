@@ -130,6 +130,12 @@ struct FreeRunningCounter {
   std::optional<int> listed;  ///< Its `Counter` in Intel's lists.
 };
 
+/// A register that freezes several types of box, at an offset from the box control of the first box of one type.
+struct Unfreezer {
+  std::string box;
+  std::uint64_t offset = 0;
+};
+
 /// All boxes of one kind. Registers are offsets from the address of a box.
 struct BoxType {
   std::string name;
@@ -154,6 +160,7 @@ struct BoxType {
 
   std::optional<std::uint64_t> box_control;
   BoxStyle style;
+  std::optional<Unfreezer> unfreezer;  ///< In place of the global control.
   std::vector<std::uint64_t> controls;
   std::vector<std::uint64_t> counters;
   int first_counter = 0;
@@ -193,7 +200,7 @@ struct GlobalControl {
   enum class Kind { unfreeze, enable, bit_per_counter };
 
   Kind kind = Kind::unfreeze;
-  std::optional<std::uint32_t> msr;  ///< Nothing: the discovery table has the address.
+  std::vector<std::uint32_t> msrs;  ///< None: the discovery table has the address.
   std::uint64_t value = 0;
 };
 
@@ -211,7 +218,8 @@ struct Uncore {
   std::optional<GlobalControl> global;
   std::optional<SocketRegisters> sockets;
   std::optional<std::uint16_t> discovery_device;
-  bool dies_are_separate = false;  ///< Each die of a package has boxes and energy counters of its own.
+  std::optional<std::uint32_t> discovery_msr;  ///< It holds the address of the table, where no PCI function does.
+  bool dies_are_separate = false;              ///< Each die of a package has boxes and energy counters of its own.
   bool has_energy = false;
   std::map<std::string, int, std::less<>> fixed_energy_exponents;  ///< By domain.
 

@@ -118,4 +118,18 @@ Discovery read_discovery_tables(Bus& bus, PciMap& pci, std::uint16_t usual_devic
   return discovery;
 }
 
+Discovery read_discovery_tables(Bus& bus, const std::map<int, Register>& pointers) {
+  Discovery discovery;
+  try {
+    for (const auto& [package, pointer] : pointers) {
+      const std::uint64_t address = bus.read(pointer, "address of the discovery table");
+      if (address != 0) read_table(bus, address, package, discovery.units);
+    }
+  } catch (const Error& error) {
+    return {.problem = error.what()};
+  }
+  if (discovery.units.empty()) discovery.problem = "its MSR points at none, or it takes root to see it";
+  return discovery;
+}
+
 }  // namespace pmukit

@@ -28,5 +28,7 @@ struct Discovery {
 
 /// Reads the tables of all sockets.
 [[nodiscard]] Discovery read_discovery_tables(Bus& bus, PciMap& pci, std::uint16_t usual_device);
+/// Reads the table whose address each socket's register holds.
+[[nodiscard]] Discovery read_discovery_tables(Bus& bus, const std::map<int, Register>& pointers);
 
 }  // namespace pmukit

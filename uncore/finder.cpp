@@ -27,7 +27,14 @@ BoxFinder::BoxFinder(Bus& bus, const Topology& topology, const Uncore& uncore, s
 PciMap& BoxFinder::pci() { return pci_ ? *pci_ : pci_.emplace(bus_, topology_, uncore_); }
 
 const Discovery& BoxFinder::discovery() {
-  if (!discovery_) discovery_ = read_discovery_tables(bus_, pci(), uncore_.discovery_device.value_or(0));
+  if (discovery_) return *discovery_;
+  if (uncore_.discovery_msr) {
+    std::map<int, Register> pointers;
+    for (const int package : topology_.packages()) pointers[package] = msr(cpu_of(package), *uncore_.discovery_msr);
+    discovery_ = read_discovery_tables(bus_, pointers);
+  } else {
+    discovery_ = read_discovery_tables(bus_, pci(), uncore_.discovery_device.value_or(0));
+  }
   return *discovery_;
 }
 
@@ -159,7 +166,7 @@ Box BoxFinder::discovered_box(const BoxType& type, const DiscoveredUnit& unit) {
                            register_at(base, unit.counter_offset + number * counter_step, unit.width)});
   }
   add_fixed_and_filters(box, base, base);
-  if (unit.global) box.global = through_cpu(*unit.global, unit.package);
+  if (unit.global) box.globals = {through_cpu(*unit.global, unit.package)};
   return box;
 }
 
@@ -205,13 +212,28 @@ std::map<int, Box> BoxFinder::candidates(const BoxType& type, int package) {
   return boxes;
 }
 
+/// None if the discovery table has the address.
+std::vector<Register> BoxFinder::described_globals(const BoxType& type, int package) {
+  std::vector<Register> globals;
+  if (type.unfreezer) {
+    const BoxType* holder = uncore_.find(lower(type.unfreezer->box));
+    const std::map<int, Box> boxes = holder != nullptr ? candidates(*holder, package) : std::map<int, Box>();
+    const auto control = boxes.empty() ? std::nullopt : boxes.begin()->second.control;
+    if (control) globals.push_back(register_at(*control, type.unfreezer->offset));
+  } else if (uncore_.global) {
+    for (const std::uint32_t address : uncore_.global->msrs) globals.push_back(msr(cpu_of(package), address));
+  }
+  return globals;
+}
+
 std::vector<Box> BoxFinder::find(const BoxType& type, int package) {
   std::map<int, Box> boxes = candidates(type, package);
   for (const int index : type.unused) boxes.erase(index);
+  const std::vector<Register> globals = described_globals(type, package);
   for (auto& [index, box] : boxes) {
     box.package = package;
     box.present = box.present && bus_.read_unless_absent(box.first_register(), box.full_name() + " is it there?");
-    if (uncore_.global && uncore_.global->msr) box.global = msr(cpu_of(package), *uncore_.global->msr);
+    if (!globals.empty() || type.unfreezer) box.globals = globals;
   }
   if (type.phantom && boxes.contains(*type.phantom)) {
     const auto next = boxes.find(*type.phantom + 1);

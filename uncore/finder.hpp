@@ -42,6 +42,7 @@ class BoxFinder {
   [[nodiscard]] Box discovered_box(const BoxType& type, const DiscoveredUnit& unit);
   [[nodiscard]] std::map<int, Box> discovered_boxes(const BoxType& type, int package);
   [[nodiscard]] std::map<int, Box> candidates(const BoxType& type, int package);
+  [[nodiscard]] std::vector<Register> described_globals(const BoxType& type, int package);
 
   Bus& bus_;
   const Topology& topology_;

@@ -8,9 +8,12 @@ from harness import DATA, needs_data, run, run_json
 pytestmark = needs_data
 PERFMON = DATA / "perfmon"
 MODELS = {"SNB": "2A", "JKT": "2D", "HSW": "3C", "HSX": "3F", "BDX": "4F", "SKL": "5E", "SKX": "55-4", "ICL": "7E",
-          "ICX": "6A", "SPR": "8F", "GNR": "AD", "ADL": "97"}
-UNITS = {"CBO": "cbox", "SBO": "sbox", "QPI LL": "qpi", "UPI LL": "upi", "MCHBM": "hbm", "NCU": "clock"}
-NOT_ESTABLISHED = {("JKT", "IRP"), ("SPR", "M2HBM"), ("GNR", "CHACMS")}
+          "ICX": "6A", "SPR": "8F", "GNR": "AD", "ADL": "97", "SRF": "AF", "GRR": "B6", "CWF": "DD", "MTL": "AA",
+          "LNL": "BD", "PTL": "CC"}
+UNITS = {"CBO": "cbox", "SBO": "sbox", "QPI LL": "qpi", "UPI LL": "upi", "MCHBM": "hbm", "NCU": "clock",
+         "HAC_CBO": "hac_cbox"}
+NOT_ESTABLISHED = {("JKT", "IRP"), ("SPR", "M2HBM"), ("LNL", "SANTA"),
+                   *((platform, "CHACMS") for platform in ("GNR", "SRF", "GRR", "CWF"))}
 ANY_STATE = {"JKT": 0x7c0000, "HSX": 0xfe0000, "BDX": 0xfe0000, "SKX": 0x7fe0000}
 
 

@@ -119,8 +119,10 @@ void check_described_box(const BoxType& type, const RegisterRow& row) {
   check_addresses(lay_out_box(type, index, origin, has_filters ? std::optional(origin) : std::nullopt), row,
                   base.size() == 2 ? parse_number(base[1], "mmio_base") : 0);
   if (type.space == Space::mmio) {
-    BOOST_TEST(base[0] ==
-               (type.window.value().device_id ? fmt::format("MEM{}_BAR", index / type.per_window) : "MCHBAR"));
+    const MmioWindow& window = type.window.value();
+    const std::map<std::uint64_t, std::string> host_bridge_bars{{0x48, "MCHBAR"}, {0x68, "SAFBAR"}};
+    BOOST_TEST(base[0] == (window.device_id ? fmt::format("MEM{}_BAR", index / type.per_window)
+                                            : host_bridge_bars.at(window.parts.front().offset)));
   }
   if (type.space != Space::pci) return;
   BOOST_TEST(identity_text(type.functions.at(index)) == row["pci_device_id"] + "@" + row["pci_dev_fn"]);
@@ -132,7 +134,7 @@ BOOST_AUTO_TEST_CASE(every_row_of_the_register_table_is_described) {
   std::map<std::uint64_t, Uncore> by_model;
   std::map<const BoxType*, int> rows_of_type;
   const std::vector<RegisterRow> rows = register_rows();
-  BOOST_TEST(rows.size() == 709U);
+  BOOST_TEST(rows.size() == 753U);
   for (const RegisterRow& row : rows) {
     for (const std::uint64_t model : row.numbers("cpu_models")) {
       if (!by_model.contains(model)) by_model[model] = describe_uncore({"GenuineIntel", 6, static_cast<int>(model)});
