@@ -6,6 +6,8 @@
 namespace pmukit {
 namespace {
 
+constexpr std::uint32_t cfg_b = 2, cfg_c = 3;  // Past each counter of version 6.
+
 Control named_control(CpuId cpu, std::uint32_t address, Kind kind = Kind::state) {
   return {.reg = msr(cpu, address), .name = register_name(address), .kind = kind};
 }
@@ -34,6 +36,12 @@ std::uint64_t select_value(const Slot& slot) {
 
 Write decoded(const Control& control, std::uint64_t value) {
   return {control, value, describe_value(control.reg.address, value)};
+}
+
+bool is_pebs_control(const Register& reg) {
+  constexpr std::uint64_t version_6_registers = 0x100;
+  return reg.space == Space::msr && reg.address - ia32::v6_pmc0 < version_6_registers &&
+         reg.address % ia32::v6_stride == cfg_c;
 }
 
 Control CoreControls::select(int number) const {
@@ -72,6 +80,28 @@ Control CoreControls::pebs_enable() const {
   Control control = named_control(cpu, ia32::pebs_enable);
   control.enable = ~std::uint64_t{0};
   return control;
+}
+
+Control CoreControls::reload_control(const Slot& slot) const {
+  return named_control(cpu, counter_address(pmu.counters, slot.kind, slot.counter) + cfg_b);
+}
+
+// It has no `enable`: Linux leaves PEBS on after its event has stopped, so the bit is no sign of an owner.
+Control CoreControls::pebs_control(const Slot& slot) const {
+  return named_control(cpu, counter_address(pmu.counters, slot.kind, slot.counter) + cfg_c);
+}
+
+// Linux writes both only when its own copy changes, so it leaves them set and would never repair them. Left as they
+// are, they could reload our counter, or send a record to a physical address. The Session puts back exactly what was
+// there.
+std::vector<Write> CoreControls::clear_leftovers(const Slot& slot) const {
+  std::vector<Write> writes;
+  if (pmu.counters.version < 6) return writes;
+  const bool reloadable = (pmu.counters.reloadable & global_bit(slot)) != 0;
+  if (reloadable) writes.push_back({reload_control(slot), 0});
+  if (reloadable || (pmu.counters.with_architectural_pebs & global_bit(slot)) != 0)
+    writes.push_back({pebs_control(slot), 0});
+  return writes;
 }
 
 Control CoreControls::overflow_reset() const { return named_control(cpu, ia32::global_status_reset, Kind::command); }

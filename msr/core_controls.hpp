@@ -19,6 +19,9 @@ namespace pmukit {
 /// A write to one of the core's registers, with its fields spelled out for the trace.
 [[nodiscard]] Write decoded(const Control& control, std::uint64_t value);
 
+/// Whether a register is some counter's CFG_C.
+[[nodiscard]] bool is_pebs_control(const Register& reg);
+
 /// The counter registers of one CPU, as a Session must know them.
 struct CoreControls {
   const CorePmu& pmu;
@@ -32,6 +35,11 @@ struct CoreControls {
   [[nodiscard]] Control fixed_control(std::uint64_t mask) const;
   [[nodiscard]] Control extra(std::uint32_t address) const;
   [[nodiscard]] Control pebs_enable() const;
+  /// From version 6, a counter's CFG_B, which lets others reload it, and its CFG_C, which holds its PEBS.
+  [[nodiscard]] Control reload_control(const Slot& slot) const;
+  [[nodiscard]] Control pebs_control(const Slot& slot) const;
+  /// Clears those of the two that the slot's counter has.
+  [[nodiscard]] std::vector<Write> clear_leftovers(const Slot& slot) const;
   [[nodiscard]] Control overflow_reset() const;
 };
 

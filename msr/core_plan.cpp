@@ -125,6 +125,7 @@ class CorePlanner {
     const Control control = core_.counter(slot.kind, slot.counter);
     const bool takes_all_bits = control.sign_extends_to == 0 || control.full_width_alias != 0;
     counter.start_value = takes_all_bits && slot.event != no_event ? telltale_start(counter.width) : 0;
+    for (Write& write : core_.clear_leftovers(slot)) plan_.set_up.push_back(std::move(write));
     plan_.set_up.push_back({control, *counter.start_value});
   }
 

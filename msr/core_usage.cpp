@@ -124,6 +124,7 @@ CoreUsage probe_core(Bus& bus, const CorePmu& pmu, CpuId cpu, Watchdog watchdog)
     usage.fixed_interrupts = true;
   }
 
+  if (pmu.counters.architectural_pebs) return usage;
   // Virtual PMUs and short allowlists lack this register, and then nobody has PEBS.
   const Access pebs{.reg = msr(cpu, ia32::pebs_enable),
                     .value = bus.try_read(msr(cpu, ia32::pebs_enable), "IA32_PEBS_ENABLE").value_or(0),
@@ -141,6 +142,7 @@ CoreReach probe_reach(Bus& bus, const CorePmu& pmu, CpuId cpu) {
   CoreReach reach{.general = pmu.counters.general,
                   .fixed = pmu.counters.fixed,
                   .full_width = (capabilities.value_or(0) & full_width_bit) != 0};
+  if (pmu.counters.capabilities && capabilities) reach.pebs_format = Field{"pebs_format", 8, 4}.get(*capabilities);
   const bool lacks_aliases = capabilities && !reach.full_width;
   if (bus.driver() == MsrDriver::msr_safe) apply_allowlist(bus, pmu.counters, cpu, lacks_aliases, reach);
   return reach;

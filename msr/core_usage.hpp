@@ -40,6 +40,7 @@ struct CoreReach {
   std::uint32_t fixed = 0;
   bool whole_global = true;  ///< Every counter's bit of IA32_PERF_GLOBAL_CTRL is known to take writes.
   bool full_width = false;   ///< The general counters have aliases that take all bits.
+  std::optional<int> pebs_format;
 };
 
 /// Only reads.

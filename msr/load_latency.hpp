@@ -6,8 +6,16 @@
 // are set, and with them set an overflow makes the CPU write a record to the DS area. Only the kernel can provide that
 // area, and after its last event it leaves IA32_DS_AREA pointing at unmapped memory. Hence the one rule: a
 // load-latency counter never overflows.
+//
+// Architectural PEBS has no IA32_PEBS_ENABLE. A bit in the counter's own CFG_C takes its place, and a record would go
+// to the physical address in MSR 0x3F4, with no page table to stop it. The same rule holds, and that MSR is never
+// written.
 
 namespace pmukit {
+
+/// In CFG_C.
+inline constexpr Field architectural_pebs_enable{"pebs", 63};
+inline constexpr Field architectural_pebs_memory{"memory", 62};
 
 [[nodiscard]] bool is_load_latency(const CorePmu& pmu, const Encoding& encoding);
 

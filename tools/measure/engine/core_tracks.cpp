@@ -101,6 +101,15 @@ std::uint64_t counters_in_turns(std::span<const Pass> track) {
   return track.size() > 1 ? bits : 0;
 }
 
+/// The recipe follows from CPUID. One for the wrong kind of PEBS would write registers that do not exist, or others.
+void expect_right_recipe(const CorePmu& pmu, const CoreReach& reach) {
+  if (!reach.pebs_format || (reach.pebs_format == architectural_pebs_format) == pmu.counters.architectural_pebs) return;
+  refuse(
+      "load latency cannot be programmed directly: IA32_PERF_CAPABILITIES has PEBS format {}, and CPUID leaf 0x23 {} "
+      "architectural PEBS.\nUse --access perf.",
+      *reach.pebs_format, pmu.counters.architectural_pebs ? "describes" : "does not describe");
+}
+
 bool has_sibling_among(const Topology& topology, std::span<const CpuId> cpus) {
   std::set<std::string> cores;
   return std::any_of(cpus.begin(), cpus.end(),
@@ -225,8 +234,11 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
   const auto any_event = [&](auto test) { return std::any_of(events.begin(), events.end(), test); };
   const bool corrupts = any_event([&](const Event& event) { return corrupts_sibling(pmu, event); });
   const Room room = find_room(core, cpus, corrupts);
-  if (any_event([&](const Event& event) { return is_load_latency(pmu, event.encoding); }))
+  const bool has_latency = any_event([&](const Event& event) { return is_load_latency(pmu, event.encoding); });
+  if (has_latency) {
+    expect_right_recipe(pmu, reach(core, cpus, cpus.front()));
     expect_safe_for_load_latency(room);
+  }
 
   const SiblingTwins twins(pmu, events, corrupts && has_sibling_among(topology, cpus));
   Schedule found;
@@ -243,6 +255,10 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
     throw Busy(fmt::format("{}\nSomeone else is using:\n{}", error.what(), list_owners(room.owners)));
   }
   PlannedTracks planned{.reasons = found.reasons};
+  if (has_latency && pmu.counters.architectural_pebs) {
+    planned.notes.emplace_back(
+        "load latency counts through the MSRs of architectural PEBS, by a recipe that is only deduced");
+  }
   if (!room.owners.empty())
     planned.notes.push_back("these counters are someone else's, and are left alone:\n" + list_owners(room.owners));
 

@@ -12,14 +12,6 @@ namespace {
 
 std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
 
-/// How to count load latency through the MSRs of architectural PEBS is only deduced, so it must be asked for.
-bool needs_unproven_recipe(const Selection& selection) {
-  return selection.counts_any([](const Selected& one) {
-    return one.core != nullptr && one.core->pmu.counters.architectural_pebs &&
-           is_load_latency(one.core->pmu, one.event.encoding);
-  });
-}
-
 /// The first route's cause and remedy, then a line for each other route.
 class RouteFailures {
  public:
@@ -53,6 +45,11 @@ class RouteFailures {
 
 }  // namespace
 
+bool needs_unproven_recipe(const Selected& one) {
+  return one.core != nullptr && one.core->pmu.counters.architectural_pebs &&
+         is_load_latency(one.core->pmu, one.event.encoding);
+}
+
 std::vector<Route> register_routes(Host& host, Route asked) {
   if (asked != Route::automatic) return {asked};
   const std::string folder = fmt::format("/dev/cpu/{}", host.topology().cpus[0].id);
@@ -75,7 +72,7 @@ std::vector<Route> routes_for(Host& host, const MeasureOptions& options, const P
   }
   if (!selection.has_box_events() && (placement.is_process() || !selection.has_core_events())) return {Route::perf};
   if (options.access != Route::automatic) return {options.access};
-  if (!host.model().intel() || needs_unproven_recipe(selection)) return {Route::perf};
+  if (!host.model().intel() || selection.counts_any(needs_unproven_recipe)) return {Route::perf};
   std::vector<Route> routes = register_routes(host, options.access);
   routes.push_back(Route::perf);
   return routes;

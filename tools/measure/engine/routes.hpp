@@ -17,6 +17,8 @@ class Unsound : public Error {
   explicit Unsound(const std::string& message) : Error(Fault::refused, message) {}
 };
 
+/// How to count load latency through the MSRs of architectural PEBS is only deduced, so that route must be asked for.
+[[nodiscard]] bool needs_unproven_recipe(const Selected& one);
 /// The ways to MSRs, the most promising first; or the one that was asked for.
 [[nodiscard]] std::vector<Route> register_routes(Host& host, Route asked);
 /// Those on which the selection may be counted.
