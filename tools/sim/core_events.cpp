@@ -42,7 +42,9 @@ bool is_modelled(const CoreSpec& core, std::uint64_t select) {
   return select >> 32 == 0 && (code == core.latency_code || core.events.contains(code));
 }
 
-std::uint64_t fixed_event(int number) { return std::array{0x00c0, 0x003c, 0x0300, 0x0400}.at(number); }
+std::uint64_t fixed_event(int number) {
+  return std::array{0x00c0, 0x003c, 0x0300, 0x0400, 0x0073, 0x019c, 0x02c2}.at(number);
+}
 
 std::optional<double> count_event(const CoreSpec& core, std::uint64_t select, std::uint64_t threshold,
                                   const Activity& activity) {

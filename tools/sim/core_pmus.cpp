@@ -27,7 +27,21 @@ int read_write(Access& access, std::uint64_t& content, std::uint64_t valid) {
 
 int read_only(Access& access, std::uint64_t content) { return read_write(access, content, 0); }
 
-std::uint64_t all_counters(const CoreSpec& core) { return low_bits(core.fixed) << 32 | low_bits(core.general); }
+constexpr std::uint64_t pebs_in_cfg_c = bit(63);
+
+bool has_fixed(const CoreSpec& core, std::uint64_t number) {
+  return number < 32 && (core.fixed_counters() >> number & 1) != 0;
+}
+
+std::uint64_t fixed_nibbles(const CoreSpec& core, std::uint64_t valid) {
+  std::uint64_t bits = 0;
+  for (const int n : set_bits(core.fixed_counters())) bits |= valid << 4 * n;
+  return bits;
+}
+
+std::uint64_t all_counters(const CoreSpec& core) {
+  return std::uint64_t{core.fixed_counters()} << 32 | low_bits(core.general);
+}
 
 }  // namespace
 
@@ -48,8 +62,36 @@ std::uint64_t& CorePmus::plain(CpuId cpu, std::uint32_t address) {
   return states_[per_core ? states_[cpu].first_sibling : cpu].plain[address];
 }
 
+/// Each counter has four registers in a row: its count, its select, CFG_B and CFG_C.
+std::optional<int> CorePmus::access_version_6(Access& access, const CoreSpec& core, State& state) {
+  const bool fixed = access.reg.address >= 0x1980;
+  const auto n = static_cast<int>(access.reg.address % 0x80 / 4);
+  if (fixed ? !has_fixed(core, n) : n >= core.general) return EIO;
+  const int global_bit = fixed ? 32 + n : n;
+  const bool reloadable = (core.reloadable & bit(global_bit)) != 0;
+  switch (access.reg.address % 4) {
+    case 0:
+      return read_write(access, (fixed ? state.fixed[n] : state.general[n]).value, count_mask);
+    case 1:
+      return fixed ? EIO : read_write(access, state.select[n], 0xff14ffdfffff);
+    case 2:
+      return reloadable ? read_write(access, state.cfg_b[global_bit], core.reloadable) : EIO;
+    default:
+      if (!spec_.architectural_pebs)
+        return reloadable ? read_write(access, state.cfg_c[global_bit], low_bits(32)) : EIO;
+      return read_write(access, state.cfg_c[global_bit], 0xe0020300ffffffff);
+  }
+}
+
+/// Where a count of version 6 would lie in the older rows; any other address stays.
+std::uint64_t CorePmus::classic_counter_address(std::uint64_t address) const {
+  if (spec_.version < 6 || address >> 8 != 0x19 || address % 4 != 0) return address;
+  return (address >= 0x1980 ? 0x309 : 0xc1) + address % 0x80 / 4;
+}
+
 std::optional<int> CorePmus::access_counter(Access& access, const CoreSpec& core, State& state) {
   const std::uint64_t address = access.reg.address;
+  if (spec_.version >= 6 && address >> 8 == 0x19) return access_version_6(access, core, state);
   const auto among = [&](std::uint64_t first, int count) { return address >= first && address < first + count; };
   if (among(0x186, core.general)) {
     return read_write(access, state.select[address - 0x186], spec_.version >= 5 ? 0x4ffdfffff : 0xffffffff);
@@ -73,7 +115,7 @@ void CorePmus::count_the_read(CpuId cpu, std::uint64_t address) {
     const bool cycles_in_kernel = (state.select[n] & 0xff02ffff) == 0x2003c;
     if (is_running(cpu, n) && cycles_in_kernel) add(cpu, state.general[n], n, 1);
   }
-  if (const auto n = static_cast<int>(address - 0x309); n >= 0 && n < core.fixed) {
+  if (const auto n = static_cast<int>(address - 0x309); n >= 0 && has_fixed(core, n)) {
     if ((state.global & bit(32 + n)) != 0 && (state.fixed_control >> 4 * n & 1) != 0)
       add(cpu, state.fixed[n], 32 + n, 1);
   }
@@ -83,7 +125,7 @@ std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
   const auto cpu = static_cast<CpuId>(access.reg.device);
   const CoreSpec& core = *spec_.cpus[cpu].spec;
   State& state = states_[cpu];
-  if (!access.write) count_the_read(cpu, access.reg.address);
+  if (!access.write) count_the_read(cpu, classic_counter_address(access.reg.address));
   if (const auto error = access_counter(access, core, state)) return error;
   const auto address = static_cast<std::uint32_t>(access.reg.address);
   const bool recent = spec_.version >= 5;
@@ -98,7 +140,7 @@ std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
     case 0x345:
       return read_only(access, spec_.file.at("pebs_format").number() << 8 | (spec_.full_width ? bit(13) : 0));
     case 0x38d:
-      return read_write(access, state.fixed_control, low_bits(4 * core.fixed) & (recent ? 0xbbbb : 0xffff));
+      return read_write(access, state.fixed_control, fixed_nibbles(core, recent ? 0xb : 0xf));
     case 0x38e:
       return read_only(access, state.overflow);
     case 0x38f:
@@ -109,7 +151,13 @@ std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
       state.overflow &= ~cleared;
       return error;
     }
+    case 0x3f4:
+    case 0x3f5:
+      if (!spec_.architectural_pebs) return EIO;
+      if (access.write) hazards_.emplace_back("the buffer of architectural PEBS was written");
+      return read_write(access, state.plain[address], ~std::uint64_t{0});
     case 0x3f1:
+      if (spec_.architectural_pebs) return EIO;
       return read_write(access, state.pebs, recent ? all_counters(core) : 0xf0000000f);
     case 0x600:
       if (access.write) hazards_.emplace_back("IA32_DS_AREA was written");
@@ -136,7 +184,9 @@ bool CorePmus::tags_loads(CpuId cpu, int counter) {
   const std::uint64_t bits = bit(counter) | (core.latency_high_bit ? bit(32 + counter) : 0);
   bool aux = core.latency_aux == 0;
   for (int n = 0; n < 4; ++n) aux = aux || (is_running(cpu, n) && (state.select[n] & 0xffff) == core.latency_aux);
-  return (state.select[counter] & 0xffa4ffff) == core.latency_code && (state.pebs & bits) == bits && aux &&
+  const bool enabled =
+      spec_.architectural_pebs ? (states_[cpu].cfg_c[counter] & pebs_in_cfg_c) != 0 : (state.pebs & bits) == bits;
+  return (state.select[counter] & 0xffa4ffff) == core.latency_code && enabled && aux &&
          (core.latency_remedy == 0 || (plain(cpu, core.latency_remedy) & 1) != 0);
 }
 
@@ -149,7 +199,8 @@ void CorePmus::add(CpuId cpu, Count& count, int global_bit, double events) {
   count.value &= count_mask;
   State& state = states_[cpu];
   state.overflow |= bit(global_bit);
-  if ((state.pebs & bit(global_bit)) != 0 && (global_bit < 32 || spec_.version >= 5)) {
+  if (((state.pebs & bit(global_bit)) != 0 && (global_bit < 32 || spec_.version >= 5)) ||
+      (state.cfg_c[global_bit] & pebs_in_cfg_c) != 0) {
     hazards_.push_back(fmt::format("a counter of CPU {} overflowed with PEBS on and no buffer", cpu));
   }
 }
@@ -175,7 +226,7 @@ void CorePmus::count_on(CpuId cpu, const Activity& activity) {
       add(*state.sibling, states_[*state.sibling].general[n], n, events / 2);
     }
   }
-  for (int n = 0; n < core.fixed; ++n) {
+  for (const int n : set_bits(core.fixed_counters())) {
     const std::uint64_t nibble = state.fixed_control >> 4 * n;
     if ((state.global & bit(32 + n)) == 0 || (nibble & (activity.kernel ? 1 : 2)) == 0 || (!own && (nibble & 4) == 0))
       continue;
@@ -193,7 +244,9 @@ void CorePmus::observe(const Activity& activity) {
 bool CorePmus::unmodelled(const Register& counter) const {
   if (counter.space != Space::msr) return false;
   const CoreSpec& core = *spec_.cpus.at(counter.device).spec;
-  const std::uint64_t number = counter.address - 0xc1;
+  const std::uint64_t address = classic_counter_address(counter.address);
+  if (has_fixed(core, address - 0x309)) return !is_modelled(core, fixed_event(static_cast<int>(address - 0x309)));
+  const std::uint64_t number = address - 0xc1;
   return number < static_cast<std::uint64_t>(core.general) &&
          !is_modelled(core, states_[counter.device].select[number]);
 }

@@ -33,10 +33,11 @@ class CorePmus {
     double fraction = 0;
   };
   struct State {
-    std::array<std::uint64_t, 8> select{};
-    std::array<Count, 8> general;
-    std::array<Count, 4> fixed;
+    std::array<std::uint64_t, 10> select{};
+    std::array<Count, 10> general;
+    std::array<Count, 7> fixed;
     std::uint64_t global = 0, overflow = 0, fixed_control = 0, pebs = 0, ds_area = 0;
+    std::map<int, std::uint64_t> cfg_b, cfg_c;  ///< By the counter's global bit.
     double busy_cycles = 0;
     std::map<std::uint32_t, std::uint64_t> plain;
     CpuId first_sibling = 0;
@@ -44,6 +45,8 @@ class CorePmus {
   };
 
   [[nodiscard]] std::optional<int> access_counter(Access& access, const CoreSpec& core, State& state);
+  [[nodiscard]] std::optional<int> access_version_6(Access& access, const CoreSpec& core, State& state);
+  [[nodiscard]] std::uint64_t classic_counter_address(std::uint64_t address) const;
   [[nodiscard]] std::uint64_t& plain(CpuId cpu, std::uint32_t address);
   [[nodiscard]] bool is_running(CpuId cpu, int counter) const;
   [[nodiscard]] bool tags_loads(CpuId cpu, int counter);

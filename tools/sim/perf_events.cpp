@@ -170,7 +170,7 @@ bool PerfEvents::is_on(const Event& event) const {
 
 int PerfEvents::general_counters_needed(const CoreSpec& core, const std::vector<const Event*>& events) const {
   std::set<std::uint64_t> free_fixed;
-  for (int n = 0; n < core.fixed; ++n) free_fixed.insert(fixed_event(n));
+  for (const int n : set_bits(core.fixed_counters())) free_fixed.insert(fixed_event(n));
   int needed = 0;
   for (const Event* event : events) needed += free_fixed.erase(event->attr.config & ~bit(21)) == 1 ? 0 : 1;
   return needed;

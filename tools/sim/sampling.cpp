@@ -27,6 +27,22 @@ constexpr double most_samples_per_second = 100'000;
 constexpr std::uint64_t prologue_bytes = 3;
 constexpr std::uint64_t epilogue_bytes = 6;
 
+/// Most cores have one code for each level; the others get the first of theirs that means it.
+std::uint64_t source_code(const PebsFacts& facts, Source source) {
+  // In the order of Source.
+  constexpr std::array<std::pair<std::uint64_t, MemoryLevel>, 5> usual{{{0x1, MemoryLevel::l1},
+                                                                        {0x3, MemoryLevel::l2},
+                                                                        {0x4, MemoryLevel::l3},
+                                                                        {0xa, MemoryLevel::local_dram},
+                                                                        {0xb, MemoryLevel::remote_dram}}};
+  const auto [code, level] = usual.at(static_cast<int>(source));
+  if (facts.sources.contains(code) && facts.sources.at(code).first == level) return code;
+  for (const auto& [other, meaning] : facts.sources) {
+    if (meaning.first == level) return other;
+  }
+  return code;
+}
+
 }  // namespace
 
 Sampling::Sampling(const Spec& spec, Files& files) : spec_(spec) {
@@ -106,7 +122,7 @@ void Sampling::announce(const Turn& turn) {
 
 const PebsFacts& Sampling::facts_of(const CoreSpec& core) {
   if (!facts_.contains(&core)) {
-    const CpuModel model{"GenuineIntel", 6, spec_.model, spec_.stepping, "", spec_.core_types.size() > 1};
+    const CpuModel model{spec_.vendor, spec_.family, spec_.model, spec_.stepping, "", spec_.core_types.size() > 1};
     const CoreType type{static_cast<int>(core.leaf_1a >> 24), static_cast<int>(core.leaf_1a & low_bits(24))};
     facts_[&core] = find_pebs_facts({model, type}).value_or(PebsFacts{});
   }
@@ -114,7 +130,6 @@ const PebsFacts& Sampling::facts_of(const CoreSpec& core) {
 }
 
 std::string Sampling::hardware_record(const Turn& turn, const Load* load, Nanoseconds time) {
-  constexpr std::array<std::uint64_t, 5> source_codes{0x1, 0x3, 0x4, 0xa, 0xb};  // In the order of Source.
   const Loop& loop = turn.activity.model->loop;
   const PebsFacts& facts = facts_of(*turn.core);
   const std::uint64_t ip = loop.code_address + prologue_bytes;
@@ -125,7 +140,7 @@ std::string Sampling::hardware_record(const Turn& turn, const Load* load, Nanose
     memory.u64(0).u64(0).u64(0);
   } else {
     memory.u64(memory_of(turn.activity) + load->offset);
-    memory.u64(source_codes[static_cast<int>(load->source)] | (load->walked ? facts.status.tlb_miss : 0));
+    memory.u64(source_code(facts, load->source) | (load->walked ? facts.status.tlb_miss : 0));
     memory.u64(facts.two_latencies ? std::uint64_t{load->latency} << 32 | (load->latency + 1) : load->latency);
   }
   const std::uint64_t format = spec_.file.at("pebs_format").number();
@@ -148,7 +163,8 @@ void Sampling::sample(const Turn& turn, const Load* load, std::uint64_t period) 
 
   if (turn.attr.precise_ip != 0 && turn.core != nullptr) {
     const PebsFacts& facts = facts_of(*turn.core);
-    const auto format = static_cast<int>(spec_.file.at("pebs_format").number());
+    // The kernel makes the same of a record of architectural PEBS as of one in the last format before it.
+    const auto format = std::min(static_cast<int>(spec_.file.at("pebs_format").number()), newest_pebs_format);
     const bool store = facts.store_code == (turn.attr.config & 0xffff);
     // The model does not follow stores; one goes to any element, and hits L1.
     const Load stored{.offset = random_.below(std::max<std::uint64_t>(loop.bytes / loop.stride, 1)) * loop.stride};

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "pmukit/eventdb/cpu_index.hpp"
 #include "pmukit/msr/field.hpp"
 #include "pmukit/msr/support/affinity.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -38,6 +39,8 @@ CoreSpec read_core(const Toml& table) {
                 .threads = whole(table, "threads"),
                 .general = whole(table, "general"),
                 .fixed = whole(table, "fixed"),
+                .topdown_counters = table.flag_or("topdown_counters", false),
+                .reloadable = table.number_or("reloadable", 0),
                 .tlb_entries = whole(table, "tlb_entries")};
   for (const Toml& cache : table.items("caches")) {
     core.caches.push_back({cache.at("kib").number() << 10, whole(cache, "ways"), whole(cache, "latency")});
@@ -159,6 +162,7 @@ CpuidLeaf cache_leaf(const Spec& spec, const CoreSpec& core, std::uint32_t suble
 
 /// Hybrid parts report what their cores have in common.
 CpuidLeaf pmu_leaf(const Spec& spec) {
+  if (spec.version == 0) return {};
   const auto general = static_cast<std::uint32_t>(spec.core_types.back().general);
   const auto fixed = static_cast<std::uint32_t>(spec.core_types.back().fixed);
   const bool recent = spec.version >= 5;
@@ -166,11 +170,47 @@ CpuidLeaf pmu_leaf(const Spec& spec) {
           (recent ? 0x8000 : 0) | 48 << 5 | fixed};
 }
 
+/// Leaf 0x23 tells of the core itself. `leaf_23` is the bitmap of its subleaves.
+CpuidLeaf own_pmu_leaf(const Spec& spec, const CoreSpec& core, std::uint32_t subleaf) {
+  const auto subleaves =
+      static_cast<std::uint32_t>(spec.file.number_or("leaf_23", 0) | (core.reloadable != 0 ? bit(2) : 0));
+  const auto general = static_cast<std::uint32_t>(low_bits(core.general));
+  if (subleaf >= 32 || (subleaves >> subleaf & 1) == 0) return {};
+  switch (subleaf) {
+    case 0:
+      return {subleaves, spec.version >= 6 ? 3U : 0U};
+    case 1:
+      return {general, core.fixed_counters()};
+    case 2:
+      return {static_cast<std::uint32_t>(core.reloadable), static_cast<std::uint32_t>(core.reloadable >> 32)};
+    case 5:
+      return {general, 0, core.fixed_counters()};
+    default:
+      return {};
+  }
+}
+
+/// The vendor's name runs through EBX, EDX and ECX.
+CpuidLeaf vendor_leaf(const Spec& spec, std::uint32_t highest) {
+  std::array<std::uint32_t, 3> text{};
+  std::memcpy(text.data(), spec.vendor.data(), std::min(spec.vendor.size(), sizeof text));
+  return {highest, text[0], text[2], text[1]};
+}
+
+/// Another type of core takes what it does not state from the core of the machine that it is `like`.
+CoreSpec read_other_core(Toml table) {
+  table.inherit(DataFolder(sim_data(), "machines").load(table.text_or("like", "common")).at("core"));
+  return read_core(table);
+}
+
 }  // namespace
 
 CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t subleaf) const {
   const bool hybrid = core_types.size() > 1;
-  const auto signature = static_cast<std::uint32_t>(model >> 4 << 16 | 6 << 8 | (model & 0xf) << 4 | stepping);
+  const auto signature = static_cast<std::uint32_t>(std::max(family - 0xf, 0) << 20 | model >> 4 << 16 |
+                                                    std::min(family, 0xf) << 8 | (model & 0xf) << 4 | stepping);
+  const bool has_leaf_23 = file.find("leaf_23") != nullptr;
+  const bool amd = vendor == "AuthenticAMD";
   if (leaf >= 0x80000002 && leaf <= 0x80000004) {
     std::string brand = "Simulated " + name;
     brand.resize(48);
@@ -181,13 +221,15 @@ CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t suble
   const auto features = [&](std::string_view key) { return static_cast<std::uint32_t>(file.number_or(key, 0)); };
   switch (leaf) {
     case 0:
-      return {hybrid ? 0x1aU : 0xbU, 0x756e6547, 0x6c65746e, 0x49656e69};
+      return vendor_leaf(*this, has_leaf_23 ? 0x23 : hybrid ? 0x1a : 0xb);
     case 1:
       return {signature, cpu.apic_id << 24, 1U << 15 | 1U << 2 | features("leaf_1_ecx"), 1U << 28 | 1U << 21};
     case 4:
+    case 0x8000001d:
       return cache_leaf(*this, *cpu.spec, subleaf);
     case 7:
-      return {0, subleaf == 0 ? features("leaf_7_ebx") : 0, 0, hybrid && subleaf == 0 ? 1U << 15 : 0};
+      if (subleaf != 0) return {has_leaf_23 && subleaf == 1 ? 1U << 8 : 0};
+      return {has_leaf_23 ? 1U : 0U, features("leaf_7_ebx"), 0, hybrid ? 1U << 15 : 0};
     case 0xa:
       return pmu_leaf(*this);
     case 0xb:
@@ -196,8 +238,12 @@ CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t suble
               cpu.apic_id};
     case 0x1a:
       return {cpu.spec->leaf_1a};
+    case 0x23:
+      return own_pmu_leaf(*this, *cpu.spec, subleaf);
     case 0x80000000:
-      return {0x80000004};
+      return {amd ? 0x8000001e : 0x80000004};
+    case 0x80000001:
+      return {0, 0, amd ? 1U << 22 : 0};
     default:
       return {};
   }
@@ -213,25 +259,32 @@ Spec load_spec(std::string_view text) {
   const auto parts = split(text, ',');
   const auto names = machine_names();
   Spec spec;
-  spec.name = names[parse_choice(parts[0], "a simulated machine", names)];
+  std::string name = lower(parts[0]);
+  if (std::count(names.begin(), names.end(), name) == 0) {
+    const CpuIndex cpus;
+    if (const CpuEntry* aliased = cpus.find(name); aliased != nullptr && !aliased->models.empty()) name = aliased->name;
+  }
+  spec.name = names[parse_choice(name, "a simulated machine", names)];
   spec.file = DataFolder(sim_data(), "machines").load(spec.name);
   const Toml& file = spec.file;
+  spec.vendor = file.text_or("vendor", "GenuineIntel");
+  spec.family = static_cast<int>(file.number_or("family", 6));
   spec.model = whole(file, "model");
   spec.stepping = whole(file, "stepping");
   spec.sockets = whole(file, "sockets");
   spec.ghz = file.at("ghz").real();
   spec.version = whole(file, "version");
   spec.full_width = file.flag_or("full_width", false);
+  spec.architectural_pebs = file.at("pebs_format").number() == 0xf;
   spec.shared_extras = file.flag_or("shared_extras", false);
   spec.leaks_to_sibling = file.flag_or("leaks_to_sibling", false);
   spec.high_counters_need_kernel = file.flag_or("high_counters_need_kernel", false);
   spec.dram_latency = whole(file, "dram_latency");
   spec.remote_latency = whole(file, "remote_latency");
   spec.core_types.push_back(read_core(file.at("core")));
-  if (const Toml* differences = file.find("efficient")) {
-    Toml efficient = *differences;
-    efficient.inherit(DataFolder(sim_data(), "machines").load("common").at("core"));
-    spec.core_types.push_back(read_core(efficient));
+  for (const char* key : {"efficient", "low_power"}) {
+    if (const Toml* table = file.find(key); table != nullptr && table->is_table())
+      spec.core_types.push_back(read_other_core(*table));
   }
   for (const std::string_view option : std::span(parts).subspan(1)) apply_option(spec, option);
   number_cpus(spec);

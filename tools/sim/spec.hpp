@@ -44,6 +44,8 @@ struct CoreSpec {
   int threads = 1;
   int general = 4;
   int fixed = 3;
+  bool topdown_counters = false;  ///< It also has fixed counters 4 to 6.
+  std::uint64_t reloadable = 0;   ///< By their global bits, the counters that have a CFG_B.
   std::vector<CacheSpec> caches;  ///< L1, L2, L3.
   int tlb_entries = 0;
   std::map<std::uint32_t, std::uint64_t> plain_registers;  ///< Address to valid bits.
@@ -55,6 +57,8 @@ struct CoreSpec {
   std::uint32_t latency_remedy = 0;  ///< An MSR without whose bit 0 load latency counts nothing.
   Flaws flaws;
   mutable std::shared_ptr<const LoopModel> last_model;  ///< A loop is often run many times over.
+
+  [[nodiscard]] std::uint32_t fixed_counters() const { return ((1U << fixed) - 1) | (topdown_counters ? 0x70 : 0); }
 };
 
 struct SimCpu {
@@ -71,12 +75,15 @@ inline constexpr double usual_uncore_ghz = 2;
 struct Spec {
   std::string name;
   Toml file;  ///< For the tables that devices read themselves.
+  std::string vendor;
+  int family = 6;
   int model = 0;
   int stepping = 0;
   int sockets = 1;
   double ghz = 1;
   int version = 0;
   bool full_width = false;
+  bool architectural_pebs = false;
   bool shared_extras = false;     ///< Siblings share the offcore and latency registers.
   bool leaks_to_sibling = false;  ///< Events D0-D3 also count on the sibling's counter of the same number.
   bool high_counters_need_kernel = false;

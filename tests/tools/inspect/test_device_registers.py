@@ -5,7 +5,8 @@ from harness import run, run_json
 
 
 def read(model, *registers):
-    return [int(row["value"], 16) for row in run_json("msr", "read", "--machine", f"sim:{model}", *registers)["registers"]]
+    rows = run_json("msr", "read", "--machine", f"sim:{model}", *registers)["registers"]
+    return [int(row["value"], 16) for row in rows]
 
 
 def test_registers_are_read_by_the_addresses_that_topology_shows():
@@ -26,9 +27,9 @@ def test_64_bits_are_read_whole():
 
 
 @pytest.mark.parametrize("register, hint", [
-    ("pci:7f:12:0xd8", "pci:0000:7f:12.1:0xd8"), ("pci:7f:20.0:0", "not a PCI register"), ("pci:7f:12.1:0x1000", "4092"),
-    ("pci:7f:12.1:0xd9", "multiple of 4"), ("mmio:0x1004/64", "multiple of 8"), ("mmio:0x1000/16", "32"),
-    ("mmio:", "physical address")])
+    ("pci:7f:12:0xd8", "pci:0000:7f:12.1:0xd8"), ("pci:7f:20.0:0", "not a PCI register"),
+    ("pci:7f:12.1:0x1000", "4092"), ("pci:7f:12.1:0xd9", "multiple of 4"), ("mmio:0x1004/64", "multiple of 8"),
+    ("mmio:0x1000/16", "32"), ("mmio:", "physical address")])
 def test_a_malformed_address_is_bad_input(register, hint):
     assert hint in run("msr", "read", "--machine", "sim:haswell-ep", register, status=2).stderr
 

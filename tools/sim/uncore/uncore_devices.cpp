@@ -57,7 +57,7 @@ class UncoreDevice final : public Device {
   std::optional<int> access(Access& access) override {
     const Register reg = own_register(access.reg);
     if (const auto plain = plain_.find(reg); plain != plain_.end()) {
-      if (access.write && reg.space == Space::msr) return EIO;
+      if (access.write && reg.space == Space::msr && !writable_.contains(reg)) return EIO;
       (access.write ? plain->second : access.value) = access.write ? access.value : plain->second;
       return 0;
     }
@@ -189,18 +189,27 @@ class UncoreDevice final : public Device {
          index << 16 | table.at("type").number()});
   }
 
-  /// The capability is the second in its list, its BAR has 64 bits, and every table starts with two holes.
+  /// The capability is the second in its list, and its BAR has 64 bits.
+  void add_table_function(int socket, std::uint64_t table, std::uint64_t address) {
+    const PciAddress function = add_function(socket, 0x6a + table, 0x09a7, 4);
+    for (const auto& [offset, value] : {std::pair<std::uint32_t, std::uint64_t>{0x100, 0x1801000b},
+                                        {0x180, 0x00010023},
+                                        {0x188, 1},
+                                        {0x18c, 2},
+                                        {0x18, (address & UINT32_MAX) | 0xc},
+                                        {0x1c, address >> 32}}) {
+      plain_[pci_config(function, offset)] = value;
+    }
+  }
+
+  /// Every table starts with two holes.
   void add_tables(std::uint64_t tables, int socket) {
     for (std::uint64_t table = 0; table < tables; ++table) {
       const std::uint64_t address = mmio_base(socket) + discovery_table_offset + table * discovery_table_bytes;
-      const PciAddress function = add_function(socket, 0x6a + table, 0x09a7, 4);
-      for (const auto& [offset, value] : {std::pair<std::uint32_t, std::uint64_t>{0x100, 0x1801000b},
-                                          {0x180, 0x00010023},
-                                          {0x188, 1},
-                                          {0x18c, 2},
-                                          {0x18, (address & UINT32_MAX) | 0xc},
-                                          {0x1c, address >> 32}}) {
-        plain_[pci_config(function, offset)] = value;
+      if (const Toml* pointer = file_.at("discovery").find("msr")) {
+        plain_[msr(socket, pointer->number())] = address;
+      } else {
+        add_table_function(socket, table, address);
       }
       std::vector<std::array<std::uint64_t, 3>> entries{{}, {}, {UINT64_MAX, UINT64_MAX, UINT64_MAX}};
       for (std::size_t i = table; i < listed_[socket].size(); i += tables) entries.push_back(listed_[socket][i]);
@@ -220,7 +229,11 @@ class UncoreDevice final : public Device {
                                                         {"mmio_base", mmio_base(socket) >> mmio_bits_per_socket}};
     const Toml& stated = entry.at("value");
     const std::uint64_t value = stated.is_text() ? computed.at(stated.text()) : stated.number();
-    if (const Toml* address = entry.find("msr")) plain_[msr(socket, address->number())] = value;
+    if (const Toml* address = entry.find("msr")) {
+      plain_[msr(socket, address->number())] = value;
+      if (entry.flag_or("writable", false)) writable_.insert(msr(socket, address->number()));
+    }
+    if (const Toml* offset = entry.find("mmio")) plain_[mmio(mmio_base(socket) + offset->number(), 4)] = value;
     for (const Toml& offset : entry.items("offset")) {
       plain_[pci_config(add_function(socket, entry, entry.at("pci")), offset.number())] = value;
     }
@@ -257,6 +270,7 @@ class UncoreDevice final : public Device {
   std::deque<BoxModel> models_;
   std::deque<PlacedBox> boxes_;
   std::map<Register, std::uint64_t> plain_;
+  std::set<Register> writable_;  // The MSRs among them that take writes.
   std::set<PciAddress> functions_;
   std::vector<std::uint64_t> globals_;
   std::vector<std::vector<std::array<std::uint64_t, 3>>> listed_;  // The entries of each socket's discovery tables.
@@ -280,8 +294,9 @@ std::string add_socket_pmu(const Spec& spec, Files& files, const std::string& na
 std::vector<std::unique_ptr<Device>> make_uncore_devices(const Spec& spec, Files& files, std::uint64_t seed) {
   const DataFolder folder(sim_data(), "uncore/simulated");
   std::vector<std::unique_ptr<Device>> devices;
-  if (!folder.has(spec.name)) return devices;
-  Toml file = folder.load(spec.name);
+  const std::string name = spec.file.text_or("uncore", "");
+  if (name.empty()) return devices;
+  Toml file = folder.load(name);
   if (const Toml* domains = file.find("energy")) devices.push_back(make_energy_device(spec, *domains, files));
   devices.push_back(std::make_unique<UncoreDevice>(spec, std::move(file), files, seed));
   return devices;
