@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/topology/cpu_domains.hpp"
 
 namespace pmukit {
 namespace {
@@ -21,28 +22,13 @@ ListRange parse_list_range(std::string_view text, std::string_view what, std::ui
   const std::vector<std::string_view> stepped = split(text, ':');
   const std::vector<std::string_view> ends = split(stepped.front(), '-');
   if (stepped.size() > ends.size() || ends.size() > 2 || ends.front().empty()) {
-    bad_input("'{}' is not part of a CPU list; write lists such as 0-3,8, 0-7:2, all, S1, S1:0-3 or apic:0x20", text);
+    bad_input("'{}' is not part of a CPU list; write lists such as 0-3,8, 0-7:2, all, S1, S1:0-3, M1:0-3 or apic:0x20",
+              text);
   }
   ListRange range{parse_number(ends.front(), what, 0, max), parse_number(ends.back(), what, 0, max)};
   if (stepped.size() == 2) range.step = parse_number(stepped.back(), "the step of a CPU range", 1, max);
   if (range.last < range.first) bad_input("the range '{}' runs backwards", text);
   return range;
-}
-
-/// One thread of each core first, as in likwid, so that `S0:0-3` is four cores however the CPUs are numbered.
-std::vector<CpuId> cores_first(const Topology& topology, int package) {
-  std::map<int, int> threads_seen;
-  std::set<std::pair<int, CpuId>> ranked;
-  for (const Cpu& cpu : topology.cpus) {
-    if (cpu.package == package) ranked.emplace(threads_seen[cpu.core]++, cpu.id);
-  }
-  if (ranked.empty()) {
-    bad_input("socket {} has no online CPU; the sockets are {}", package, format_list(topology.packages()));
-  }
-  std::vector<CpuId> cpus;
-  cpus.reserve(ranked.size());
-  for (const auto& [rank, id] : ranked) cpus.push_back(id);
-  return cpus;
 }
 
 /// Reads the items of a list. A prefix such as `S1:` holds for the numbers after it, up to the next word.
@@ -54,14 +40,19 @@ class CpuListReader {
     const std::size_t colon = item.find(':');
     const std::string word = lower(trim(item.substr(0, colon)));
     const bool prefix = colon != std::string_view::npos;
-    const int package = number_after("s", word).value_or(-1);
     if (word == "all" && !prefix) {
       take_all(topology_.online());
-    } else if (package >= 0) {
-      package_ = package;
-      socket_cpus_ = cores_first(topology_, package_);
-      numbering_ = Numbering::in_socket;
-      prefix ? take_range(item.substr(colon + 1)) : take_all(socket_cpus_);
+    } else if (const auto cpus = cpus_of_expression(item, topology_)) {
+      take_all(*cpus);
+    } else if (word == "l" && prefix) {  // likwid's `L:S1:0-3` is `S1:0-3`, and `L:0-3` is `N:0-3`.
+      const std::string_view rest = item.substr(colon + 1);
+      const bool has_domain = domain_cpus(trim(rest.substr(0, rest.find(':'))), topology_).has_value();
+      read(has_domain ? std::string(rest) : fmt::format("N:{}", rest));
+    } else if (auto domain = domain_cpus(word, topology_)) {
+      domain_name_ = upper(word);
+      domain_ = std::move(*domain);
+      numbering_ = Numbering::in_domain;
+      prefix ? take_range(item.substr(colon + 1)) : take_all(domain_);
     } else if (word == "apic" && prefix) {
       for (const Cpu& cpu : topology_.cpus) by_apic_id_[cpu.apic_id] = cpu.id;
       numbering_ = Numbering::apic;
@@ -72,7 +63,7 @@ class CpuListReader {
   }
 
  private:
-  enum class Numbering { kernel, in_socket, apic };
+  enum class Numbering { kernel, in_domain, apic };
 
   void take_all(const std::vector<CpuId>& cpus) {
     chosen_.insert(cpus.begin(), cpus.end());
@@ -91,18 +82,16 @@ class CpuListReader {
       if (!by_apic_id_.contains(number)) bad_input("no online CPU has the APIC ID {:#x}", number);
       return by_apic_id_.at(number);
     }
-    if (number >= socket_cpus_.size()) {
-      bad_input("S{0}:{1} does not exist; the CPUs of that socket are S{0}:0-{2}", package_, number,
-                socket_cpus_.size() - 1);
-    }
-    return socket_cpus_[number];
+    if (number >= domain_.size())
+      bad_input("{0}:{1} does not exist; the CPUs there are {0}:0-{2}", domain_name_, number, domain_.size() - 1);
+    return domain_[number];
   }
 
   const Topology& topology_;
   std::set<CpuId>& chosen_;
   Numbering numbering_ = Numbering::kernel;
-  int package_ = 0;
-  std::vector<CpuId> socket_cpus_;
+  std::string domain_name_;
+  std::vector<CpuId> domain_;
   std::map<std::uint32_t, CpuId> by_apic_id_;
 };
 

@@ -10,7 +10,8 @@
 
 namespace pmukit {
 
-/// The CPUs of `0-3,8`, `0-7:2`, `all`, `S1`, `S1:0-3` or `apic:0x20`: ascending, each once, all online.
+/// The CPUs of `0-3,8`, `0-7:2`, `all`, `apic:0x20` or likwid's `S1`, `M1:0-3` and `E:N:4`: ascending, each once, all
+/// online.
 [[nodiscard]] std::vector<CpuId> parse_cpu_list(std::string_view text, const Topology& topology);
 /// A list as the kernel writes it, which may be empty.
 [[nodiscard]] std::vector<int> parse_kernel_list(std::string_view text);

@@ -200,6 +200,28 @@ BOOST_AUTO_TEST_CASE(cpu_lists) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(likwids_domains) {
+  Topology clustered = topology_of("nehalem-ep");
+  // Two cores to a node; CPU n + 8 is the sibling of CPU n.
+  for (Cpu& cpu : clustered.cpus) cpu.node = cpu.id % 8 / 2;
+  const std::vector<std::pair<const char*, Ids>> lists{{"N:0-4", {0, 1, 2, 3, 4}},
+                                                       {"M1", {2, 3, 10, 11}},
+                                                       {"M1:0-2", {2, 3, 10}},
+                                                       {"C1:0", {4}},
+                                                       {"D1:1", {5}},
+                                                       {"L:N:1,3", {1, 3}},
+                                                       {"L:8", {8}},
+                                                       {"E:N:4", {0, 1, 8, 9}},
+                                                       {"E:S1:3:1:2", {4, 5, 6}},
+                                                       {"M:scatter:3", {0, 2, 4}},
+                                                       {"S:balanced:4", {0, 4, 8, 12}},
+                                                       {"S:cbalanced:4", {0, 1, 4, 5}},
+                                                       {"M0:0@M3:0", {0, 6}}};
+  for (const auto& [text, expected] : lists) BOOST_TEST(parse_cpu_list(text, clustered) == expected, text);
+  BOOST_TEST(fails(Fault::bad_input, {"NUMA nodes are 0-3"}, [&] { std::ignore = parse_cpu_list("M4:0", clustered); }));
+  BOOST_TEST(fails(Fault::bad_input, {"only 4 CPUs"}, [&] { std::ignore = parse_cpu_list("E:S0:5:1:2", clustered); }));
+}
+
 BOOST_AUTO_TEST_CASE(lists_survive_formatting_and_any_text_is_read_or_refused) {
   BOOST_TEST(format_list(Ids{0, 1, 2, 3, 8, 10, 11}) == "0-3,8,10-11");
   BOOST_TEST(rc::check([] {
