@@ -16,6 +16,12 @@ struct Term {
   std::optional<std::string> value;
 };
 
+/// A field of an event, such as cmask, ldlat or a filter, with a value that was never text.
+struct FieldValue {
+  std::string field;
+  std::uint64_t value = 0;
+};
+
 /// An uncore or energy event as its source gives it, before the layout of its box is known.
 struct BoxEventSpec {
   std::string name;
@@ -37,6 +43,10 @@ class BoxEncoder {
   /// Sets the unit, box, encoding, counters and value unit. Bad input if the box is unknown or not established, a term
   /// does not fit, or a filter needs a value.
   [[nodiscard]] virtual Event encode(const BoxEventSpec& spec) const = 0;
+  /// Event::unit for any name of a box; empty if there is no such box.
+  [[nodiscard]] virtual std::string type_name(const std::string& unit) const = 0;
+  /// An event of a box with one field replaced, after the same checks.
+  [[nodiscard]] virtual Event with_field(Event event, const FieldValue& change) const = 0;
 };
 
 }  // namespace pmukit

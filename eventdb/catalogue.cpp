@@ -7,22 +7,40 @@
 namespace pmukit {
 namespace {
 
-/// Runs `action`, and names the event in any error.
+std::string place_prefix(const Piece& piece) { return piece.place.empty() ? "" : piece.place + ": "; }
+
+/// Runs `action`, and names the event and its line in any error.
 template <typename Action>
-auto about_event(std::string_view text, Action action) {
+auto about_event(const Piece& piece, Action action) {
   try {
     return action();
-  } catch (const UnknownEvent&) {
-    throw;
+  } catch (const UnknownEvent& error) {
+    throw UnknownEvent(place_prefix(piece) + error.what(), error.models());
   } catch (const Error& error) {
     constexpr std::size_t shown = 120;
-    throw Error(error.fault(),
-                fmt::format("event '{}{}': {}", text.substr(0, shown), text.size() > shown ? "..." : "", error.what()));
+    throw Error(error.fault(), fmt::format("{}event '{}{}': {}", place_prefix(piece), piece.text.substr(0, shown),
+                                           piece.text.size() > shown ? "..." : "", error.what()));
   }
 }
 
-void require_complete(const Event& event) {
-  if (!event.incomplete.empty()) bad_input("event '{}': {}", event.name, event.incomplete);
+void require_complete(const Event& event, const Piece& piece = {}) {
+  if (!event.incomplete.empty()) bad_input("{}event '{}': {}", place_prefix(piece), event.name, event.incomplete);
+}
+
+/// The events of a piece or of its members, each of which `check` may refuse.
+template <typename Check>
+std::vector<Event> events_of(Resolver& resolver, std::string_view text, Check check) {
+  const auto members = group_members(text);
+  std::vector<Event> events;
+  for (const Piece& piece : members.value_or(std::vector{read_piece(text)})) {
+    for (Event& event : about_event(piece, [&] { return resolver.resolve(piece.text); })) {
+      check(event, piece);
+      event.group = members ? 1 : 0;
+      event.weak_group = members && (event.weak_group || piece.weak);
+      events.push_back(std::move(event));
+    }
+  }
+  return events;
 }
 
 }  // namespace
@@ -34,58 +52,42 @@ Catalogue::Catalogue(Catalogue&&) noexcept = default;
 Catalogue::~Catalogue() = default;
 
 std::vector<Event> Catalogue::inspect(std::string_view text) const {
-  const auto members = group_members(text);
-  std::vector<Event> events;
-  for (const std::string& member : members.value_or(std::vector{std::string(text)})) {
-    for (Event& event : about_event(member, [&] { return resolver_->resolve(member); })) {
-      event.group = members ? 1 : 0;
-      events.push_back(std::move(event));
-    }
-  }
-  return events;
+  return events_of(*resolver_, text, [](const Event&, const Piece&) {});
 }
 
 std::vector<Event> Catalogue::resolve(std::string_view text) const {
-  std::vector<Event> events = inspect(text);
-  for (const Event& event : events) require_complete(event);
-  return events;
+  return events_of(*resolver_, text, require_complete);
 }
 
 Event Catalogue::load_latency(std::uint64_t threshold) const {
   const CorePmu& core = resolver_->rules().core;
   if (!core.latency) refuse("no load-latency event is known for this CPU ({})", core.generation);
-  const std::string text = fmt::format("cpu/config={:#x},ldlat={}/", core.latency->code, threshold);
-  Event event = resolver_->resolve(text).front();
-  event.name = fmt::format("mem-loads:ldlat={}", threshold);
-  event.known_as = "mem-loads";
-  event.description = fmt::format("Sampled loads that take more than {} cycles", threshold);
-  event.source = built_in_source;
-  event.raw = false;
-  return event;
+  const Event loads{.name = "mem-loads",
+                    .encoding = {core.latency->code},
+                    .kernel = resolver_->counts_kernel_by_default(),
+                    .source = std::string(built_in_source),
+                    .description = fmt::format("Sampled loads that take more than {} cycles", threshold),
+                    .known_as = "mem-loads"};
+  return with_field(loads, {"ldlat", threshold});
+}
+
+Event Catalogue::with_field(const Event& event, const FieldValue& change) const {
+  Event changed = about_event({event.name}, [&] {
+    const auto term = term_of_modifier(change.field);
+    if (!term) bad_input("'{}' is not a field of an event", change.field);
+    return resolver_->with_field(event, {*term, change.value});
+  });
+  changed.name += fmt::format(":{}={}", change.field, change.value);
+  require_complete(changed);
+  return changed;
 }
 
 Event Catalogue::with_field(std::string_view text, std::string_view field, std::uint64_t value) const {
-  const std::string modifier = fmt::format("{}={}", field, value);
-  Event event = about_event(text, [&] {
-    const Spelling spelling = parse_spelling("r1:" + modifier);
-    if (spelling.terms.size() != 2) bad_input("'{}' is not a field of an event", field);
-    std::vector<Event> events = resolver_->resolve(text, spelling.terms.back());
-    if (events.size() != 1) bad_input("it stands for {} events on this core; name one", events.size());
-    return std::move(events.front());
-  });
-  event.name += ":" + modifier;
-  require_complete(event);
-  return event;
+  const std::vector<Event> events = inspect(text);
+  if (events.size() != 1) bad_input("'{}' stands for {} events on this core; name one", text, events.size());
+  return with_field(events.front(), {std::string(field), value});
 }
 
 bool Catalogue::has_intel_list() const { return resolver_->has_intel_list(); }
-
-std::vector<std::string> split_all_events(std::span<const std::string> lists) {
-  std::vector<std::string> texts;
-  for (const std::string& list : lists) {
-    for (std::string& text : split_events(list)) texts.push_back(std::move(text));
-  }
-  return texts;
-}
 
 }  // namespace pmukit

@@ -74,8 +74,10 @@ class Catalogue {
   [[nodiscard]] std::vector<Event> inspect(std::string_view text) const;
   /// Load latency above `threshold`, by this core's recipe. Refuses if the core has none.
   [[nodiscard]] Event load_latency(std::uint64_t threshold) const;
-  /// The event with one field (cmask, umask, ldlat, thresh, a filter...) replaced, as `sweep --over` needs it. It gets
-  /// the checks and constraints of any other event.
+  /// An event of this catalogue with one field (cmask, umask, ldlat, thresh, a filter...) replaced. It gets the checks
+  /// and constraints of any other event, and the field is added to its name.
+  [[nodiscard]] Event with_field(const Event& event, const FieldValue& change) const;
+  /// The same for the one event of a text, which may be incomplete without that field.
   [[nodiscard]] Event with_field(std::string_view text, std::string_view field, std::uint64_t value) const;
 
   /// Every name that `wanted` accepts, each from the first source that has it. One that

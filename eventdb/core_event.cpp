@@ -31,13 +31,43 @@ std::string_view term_of_msr(std::uint64_t address) {
   return address == ia32::load_latency ? "ldlat" : address == ia32::frontend ? "frontend" : "offcore_rsp";
 }
 
+/// Our word for a field that boxes and libpfm4 call otherwise.
+std::string_view core_term(std::string_view name) {
+  if (name == "offmodule_rsp") return "offcore_rsp";
+  return name == "t" ? "any" : name == "thresh" ? "cmask" : name;
+}
+
+const Field* typed_field(std::string_view name) {
+  const auto* field = std::find_if(typed_fields.begin(), typed_fields.end(), [&](auto f) { return f.name == name; });
+  return field != typed_fields.end() ? field : nullptr;
+}
+
+/// `msr_0x3e0=` and nanoBench's `MSR_3E0H=` name a register by its address.
+std::optional<std::uint64_t> address_in_term(std::string_view term) {
+  return term.starts_with("msr_") ? to_number(term.substr(4)) : std::nullopt;
+}
+
 }  // namespace
+
+CoreDraft::CoreDraft(const CoreRules& rules, const Event& event)
+    : rules_(&rules), config_(event.encoding.config), has_code_(true), taken_alone_(event.taken_alone) {
+  for (const Extra& extra : event.encoding.extra) {
+    if (extra.attached) {
+      attached_.push_back(extra);
+      continue;
+    }
+    extra_ = extra.value;
+    extra_listed_ = true;
+    listed_register_ = {std::string(term_of_msr(extra.address)), static_cast<std::uint16_t>(config_), extra.address};
+  }
+}
 
 void CoreDraft::define(const Definition& definition) {
   if (!definition.listed.empty()) return define_listed(definition);
   set_config(definition.words.front() & ~(evtsel::user.mask() | evtsel::kernel.mask()));
   if (definition.words.size() > 1) extra_ = definition.words[1];
-  extra_listed_ = true;
+  // libpfm4 does not check a mask that is typed as a number.
+  extra_listed_ = lower(definition.name).find(".0x") == std::string::npos;
 }
 
 void CoreDraft::define_listed(const Definition& definition) {
@@ -48,6 +78,7 @@ void CoreDraft::define_listed(const Definition& definition) {
   for (const auto& [key, field] : fields) config_ = field.set(config_, definition.listed.number(key));
   config_ |= evtsel::umask2.set(0, definition.listed.number("UMask2"));  // The name that Intel has announced for it.
   has_code_ = true;
+  documented_config_ = config_;
   taken_alone_ = definition.listed.number("TakenAlone") != 0;
   if (const std::uint64_t address = definition.listed.number("MSRIndex"); address != 0) {
     extra_ = definition.listed.number("MSRValue");
@@ -95,70 +126,113 @@ void CoreDraft::set_extra(std::string_view term, std::uint64_t value, bool named
   extra_listed_ = false;
 }
 
-/// `msr_0x3e0=` and nanoBench's `MSR_3E0H=` name a register by its address, and a CPU's file may give it any other
-/// term.
-bool CoreDraft::take_register_term(const Term& term, bool named) {
-  const auto address = term.name.starts_with("msr_") ? to_number(std::string_view(term.name).substr(4)) : std::nullopt;
+/// Besides the usual terms, a CPU's file may give a register any other.
+bool CoreDraft::is_register_term(std::string_view term) const {
   const auto& described = rules_->core.extras;
-  if (!address &&
-      std::none_of(described.begin(), described.end(), [&](const auto& one) { return one.term == term.name; })) {
-    return false;
-  }
-  if (!term.value) bad_input("'{}' needs a value", term.name);
-  const std::uint64_t value = parse_number(*term.value, term.name);
+  return term == "ldlat" || term == "offcore_rsp" || term == "frontend" || address_in_term(term) ||
+         std::any_of(described.begin(), described.end(), [&](const auto& one) { return one.term == term; });
+}
+
+void CoreDraft::set_register(std::string_view term, std::uint64_t value, bool named) {
+  const auto address = address_in_term(term);
   const ExtraRegister* own = extra_register();
-  if (!address || (own != nullptr && own->address == address)) {
-    set_extra(address ? own->term : term.name, value, named);
-    return true;
-  }
+  if (!address) return set_extra(term, value, named);
+  if (own != nullptr && own->address == address) return set_extra(own->term, value, named);
   if (*address > UINT32_MAX) bad_input("{:#x} is not the address of an MSR", *address);
   if (is_counter_control(*address)) bad_input("MSR {:#x} controls the counters, so an event cannot set it", *address);
   std::erase_if(attached_, [&](const Extra& earlier) { return earlier.address == address; });
   attached_.push_back(
       {.name = hex(*address), .address = static_cast<std::uint32_t>(*address), .value = value, .attached = true});
-  return true;
 }
 
-void CoreDraft::apply_term(const Term& term, bool named) {
-  const std::string_view name = term.name == "t"        ? "any"
-                                : term.name == "thresh" ? "cmask"
-                                                        : std::string_view(term.name);
-  const auto number = [&](std::uint64_t min, std::uint64_t max) {
-    if (!term.value && max > 1) bad_input("'{}' needs a value", name);
-    return parse_number(term.value.value_or("1"), name, min, max);
-  };
-  if (name == "config") return set_config(number(0, UINT64_MAX));
-  if (name == "config1") return set_extra("", number(0, UINT64_MAX), named);
-  if (name == "ldlat") return set_extra(name, number(min_latency_threshold, latency_threshold.max()), named);
-  if (name == "offcore_rsp" || name == "frontend") return set_extra(name, number(0, UINT64_MAX), named);
-  if (name == "offmodule_rsp") return set_extra("offcore_rsp", number(0, UINT64_MAX), named);
-  if (take_register_term(term, named)) return;
-  for (const Field& half : {offcore_request, offcore_response}) {
-    if (name == half.name) return set_extra("offcore_rsp", half.set(extra_.value_or(0), number(0, half.max())), named);
+void CoreDraft::fail_unknown(std::string_view term) const {
+  const CoreCounters& counters = rules_->core.counters;
+  std::vector<std::string> terms{"event", "umask", "cmask", "inv", "edge"};
+  for (const auto& [name, present] : {std::pair{"any", counters.any_thread},
+                                      {"in_tx, in_tx_cp", counters.transactions},
+                                      {"eq", counters.equal},
+                                      {"umask2", counters.umask2}}) {
+    if (present) terms.emplace_back(name);
   }
-  if (name == "taken_alone") {
-    taken_alone_ = taken_alone_ || number(0, 1) == 1;
+  for (const ExtraRegister& extra : rules_->core.extras) add_once(terms, extra.term);
+  bad_input("unknown term '{}'; a core event of {} takes {}, msr_ADDRESS, config, config1, counter, period and name",
+            term, rules_->core.generation, join(terms, ", "));
+}
+
+std::uint64_t CoreDraft::largest(std::string_view term) const {
+  if (term == "event") return low_bits(rules_->event_bits);
+  if (term == "ldlat") return latency_threshold.max();
+  if (term == "taken_alone") return 1;
+  if (term == offcore_request.name) return offcore_request.max();
+  if (term == offcore_response.name) return offcore_response.max();
+  if (const Field* field = typed_field(term)) return field->max();
+  if (term != "config" && term != "config1" && !is_register_term(term)) fail_unknown(term);
+  return UINT64_MAX;
+}
+
+void CoreDraft::set_term(std::string_view term, std::uint64_t value, bool named) {
+  if (term == "config") return set_config(value);
+  if (term == "config1") return set_extra("", value, named);
+  if (is_register_term(term)) return set_register(term, value, named);
+  for (const Field& half : {offcore_request, offcore_response}) {
+    if (term == half.name) return set_extra("offcore_rsp", half.set(extra_.value_or(0), value), named);
+  }
+  if (term == "taken_alone") {
+    taken_alone_ = taken_alone_ || value == 1;
     return;
   }
-  if (name == "event") {
-    const std::uint64_t code = number(0, low_bits(rules_->event_bits));
-    config_ = evtsel::event.set(config_, code & evtsel::event.max());
-    if (rules_->event_bits > 8) config_ = high_event.set(config_, code >> 8);
+  if (term == "event") {
+    config_ = evtsel::event.set(config_, value & evtsel::event.max());
+    if (rules_->event_bits > 8) config_ = high_event.set(config_, value >> 8);
     has_code_ = true;
     return;
   }
-  const auto* field = std::find_if(typed_fields.begin(), typed_fields.end(), [&](auto f) { return f.name == name; });
-  if (field == typed_fields.end()) {
-    bad_input(
-        "unknown term '{}'; a core event takes event, umask, cmask, inv, edge, any, in_tx, in_tx_cp, eq, umask2, "
-        "ldlat, offcore_rsp, frontend, msr_ADDRESS, config, config1, counter and name",
-        name);
+  const Field& field = *typed_field(term);
+  if (const std::uint64_t before = field.get(config_); named && term != "umask" && before != 0 && before != value) {
+    bad_input("the name and the modifier conflict: the name means {}={}, not {}", term, before, value);
   }
-  const std::uint64_t value = number(0, field->max());
-  if (const std::uint64_t before = field->get(config_); named && name != "umask" && before != 0 && before != value) {
-    bad_input("the name and the modifier conflict: the name means {}={}, not {}", name, before, value);
+  config_ = field.set(config_, value);
+}
+
+void CoreDraft::set(const FieldValue& change) {
+  const std::string_view term = core_term(change.field);
+  if (change.value > largest(term))
+    bad_input("{0} goes up to {1} ({1:#x}), not {2}", term, largest(term), change.value);
+  set_term(term, change.value, /*named=*/false);
+}
+
+std::uint8_t CoreDraft::event_code() const { return evtsel::event.get(config_); }
+
+bool CoreDraft::can_learn() const {
+  // The thousands of offcore events all have the constraints of their code.
+  const ExtraRegister* extra = extra_register();
+  return documented_config_ != config_ && event_code() != 0 && (extra == nullptr || extra->term != "offcore_rsp");
+}
+
+void CoreDraft::learn_from(std::span<const CoreDraft> documented) {
+  const CoreDraft* nearest = nullptr;
+  for (const CoreDraft& other : documented) {
+    if (other.config_ == config_ && other.extra_ == extra_) {
+      std::ignore = complete_from(other);
+      return;
+    }
+    const std::uint64_t code = evtsel::code.mask() | evtsel::umask2.mask() | evtsel::equal.mask();
+    // Of the others with its code, the one with the fewest modifiers tells most.
+    if (((other.config_ ^ config_) & code) == 0 && (nearest == nullptr || other.config_ < nearest->config_))
+      nearest = &other;
   }
-  config_ = field->set(config_, value);
+  if (nearest != nullptr) listed_counters_ = nearest->listed_counters_;
+}
+
+bool CoreDraft::complete_from(const CoreDraft& named) {
+  if (named.config_ != config_ || (extra_ && named.extra_ != extra_)) return false;
+  extra_ = named.extra_;
+  extra_listed_ = named.extra_listed_;
+  documented_config_ = named.documented_config_;
+  listed_register_ = named.listed_register_;
+  listed_counters_ = named.listed_counters_;
+  taken_alone_ = taken_alone_ || named.taken_alone_;
+  return true;
 }
 
 void CoreDraft::apply(std::span<const Term> terms, bool named) {
@@ -171,7 +245,10 @@ void CoreDraft::apply(std::span<const Term> terms, bool named) {
       if (!seen.insert(term.name).second) bad_input("'{}' is given twice", term.name);
       if (named && (term.name == "config" || term.name == "event"))
         bad_input("a name cannot be given another '{}'", term.name);
-      apply_term(term, named);
+      const std::string_view name = core_term(term.name);
+      const std::uint64_t most = largest(name);
+      if (!term.value && most > 1) bad_input("'{}' needs a value", name);
+      set_term(name, parse_number(term.value.value_or("1"), name, 0, most), named);
     }
   }
   if (seen.count("ldlat") + seen.count("offcore_rsp") + seen.count("frontend") + seen.count("config1") > 1) {
@@ -219,6 +296,13 @@ void CoreDraft::finish_fixed(Event& event) const {
   if (!fixed->general_code) event.counters = 0;
 }
 
+/// The code of a general counter gets the fixed counter that counts the same, as it does from Linux.
+void CoreDraft::offer_fixed_counter(Event& event) const {
+  for (const FixedCounter& fixed : rules_->fixed_events) {
+    if (fixed.general_code == (config_ & ~evtsel::any_thread.mask())) event.fixed = fixed.number;
+  }
+}
+
 void CoreDraft::finish_extra(Event& event) const {
   const ExtraRegister* used = extra_register();
   if (used == nullptr || (!extra_term_.empty() && extra_term_ != used->term)) {
@@ -228,8 +312,8 @@ void CoreDraft::finish_extra(Event& event) const {
   }
   const bool latency = used->term == "ldlat";
   const std::uint64_t value = extra_.value_or(latency ? min_latency_threshold : 0);
-  if (latency && !extra_listed_)
-    std::ignore = parse_number(fmt::format("{}", value), "ldlat", min_latency_threshold, latency_threshold.max());
+  if (latency && !extra_listed_ && value < min_latency_threshold)
+    bad_input("ldlat must be from {} to {}, not {}", min_latency_threshold, latency_threshold.max(), value);
   if (latency && (config_ & ~evtsel::code.mask()) != 0) {
     bad_input("load latency takes no cmask, inv, edge or any; its threshold is ldlat");
   }
@@ -290,6 +374,7 @@ void CoreDraft::finish(Event& event) const {
   if (rules_->opaque_codes) return;
   check_features();
   if (rules_->core.direct && evtsel::event.get(config_) == 0) finish_fixed(event);
+  if (rules_->core.direct) offer_fixed_counter(event);
   finish_extra(event);
   if (!attached_.empty()) {
     if (event.counters == 0) bad_input("an event of a fixed counter takes no MSR of its own");
@@ -298,8 +383,8 @@ void CoreDraft::finish(Event& event) const {
     event.encoding.extra.insert(event.encoding.extra.end(), attached_.begin(), attached_.end());
   }
   finish_counters(event);
-  if (evtsel::invert.get(config_) != 0 && evtsel::counter_mask.get(config_) == 0) {
-    event.caution = "inv has no effect while cmask is 0";
+  if (evtsel::invert.get(config_) != 0 && evtsel::counter_mask.get(config_) == 0 && documented_config_ != config_) {
+    event.incomplete = "the CPU ignores inv while cmask is 0; add cmask=1 to count the cycles without the event";
   }
   for (const EventErratum& erratum : rules_->errata) {
     if (erratum.codes.contains(event.encoding.config))

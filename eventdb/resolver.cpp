@@ -1,7 +1,6 @@
 #include "pmukit/eventdb/resolver.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -13,15 +12,24 @@ namespace {
 
 constexpr std::size_t max_alias_depth = 16;
 constexpr std::size_t max_sum_terms = 64;
+constexpr int max_factor = 4096;
 
-/// The parts of "a + b - c" with their signs.
+int weighted(int factor, int by) {
+  if (std::abs(factor * by) > max_factor) bad_input("a term's factor is at most {}", max_factor);
+  return factor * by;
+}
+
+/// The parts of "a + 2 * b - c" with their factors.
 std::vector<std::pair<int, std::string>> signed_parts(const std::string& text) {
   std::vector<std::pair<int, std::string>> parts{{1, ""}};
   for (const std::string_view word : words(text)) {
     if (word == "+" || word == "-") {
       parts.emplace_back(word == "+" ? 1 : -1, "");
+    } else if (auto& [factor, part] = parts.back(); word == "*") {
+      factor = weighted(factor, static_cast<int>(parse_number(trim(part), "a term's factor", 1, max_factor)));
+      part.clear();
     } else {
-      parts.back().second += fmt::format("{} ", word);
+      part += fmt::format("{} ", word);
     }
   }
   return parts;
@@ -36,19 +44,22 @@ Event unencodable(Event event, const Error& error) {
 }
 
 void choose_counter(const CounterChoice& choice, Event& event) {
-  if (event.unit == energy_unit) return;
+  if (!choice.box.empty() && event.unit == core_unit)
+    bad_input("it is a core event, so {} cannot count it", choice.box);
+  const bool has_choice = event.counters != 0 || event.fixed;
+  if (!choice.number || !has_choice) return;
+  const int number = *choice.number;
   if (choice.fixed) {
-    if (!event.fixed || (event.unit == core_unit && *event.fixed != choice.number)) {
-      bad_input("fixed counter {} does not count it", choice.number);
-    }
+    if (!event.fixed || (event.unit == core_unit && *event.fixed != number))
+      bad_input("fixed counter {} does not count it", number);
     event.counters = 0;
     return;
   }
-  if ((event.counters & bit(choice.number)) == 0) {
-    bad_input("counter {} cannot count it; it needs {}", choice.number,
+  if ((event.counters & bit(number)) == 0) {
+    bad_input("counter {} cannot count it; it needs {}", number,
               event.counters != 0 ? "one of " + format_list(set_bits(event.counters)) : "its own counter");
   }
-  event.counters = bit(choice.number);
+  event.counters = bit(number);
   event.fixed.reset();
 }
 
@@ -81,7 +92,7 @@ std::string Resolver::advice_on_lists() const {
   return fmt::format(". None is loaded; `pmukit events fetch --model {}` gets what Intel has", model_.id());
 }
 
-bool Resolver::is_core_pmu(std::string_view pmu) const {
+bool Resolver::is_core_pmu(std::string_view pmu) {
   return pmu == "cpu" || pmu == "core" || pmu == "cpu_core" || pmu == "cpu_atom" || pmu == "cpu_lowpower";
 }
 
@@ -90,44 +101,17 @@ const BoxEncoder& Resolver::boxes() const {
   return *boxes_;
 }
 
-std::optional<Resolver::Found> Resolver::find(std::string_view name, bool with_libpfm) {
-  for (const auto& source : sources_) {
-    if (!source->may_have(name) || (!with_libpfm && source->kind() == libpfm_source)) continue;
-    std::optional<Definition> definition = source->find(name);
-    if (!definition) continue;
-    const std::pair<const Source*, std::string> key(source.get(), definition->name);
-    if (std::count(expanding_.begin(), expanding_.end(), key) == 0) return Found{std::move(*definition), source.get()};
-  }
-  return std::nullopt;
-}
-
-std::vector<std::string> Resolver::sub_events(const std::string& name) {
-  std::vector<std::string> names;
-  std::set<std::string> seen;
-  bool listed = false;
-  for (const auto& source : sources_) {
-    if (!source->may_have(name)) continue;
-    // Intel's sub-events are all there are; other sources would add the same bits under other names.
-    if (listed && source->kind() != intel_source) break;
-    for (std::string& sub : source->names(name + ".")) {
-      listed = listed || source->kind() == intel_source;
-      if (seen.insert(upper(sub)).second && find(sub)->definition.withheld.empty()) names.push_back(std::move(sub));
-    }
-  }
-  return names;
-}
-
 Resolver::Draft Resolver::draft_text(const Definition& definition) {
   const auto parts = signed_parts(definition.text);
   Draft sum;
   for (const auto& [sign, text] : parts) {
     std::vector<Draft> drafts = draft(text);
     if (drafts.size() != 1) bad_input("'{}' stands for {} events here, not for one", trim(text), drafts.size());
-    if (parts.size() == 1) return std::move(drafts.front());
+    if (parts.size() == 1 && sign == 1) return std::move(drafts.front());
     Draft& term = drafts.front();
     for (Draft& part : term.terms.empty() ? std::span(&term, 1) : std::span(term.terms)) {
       if (!part.core) bad_input("'{}' is not a core event, so it cannot be part of a sum", trim(text));
-      part.event.sign *= sign;
+      part.event.sign = weighted(part.event.sign, sign);
       sum.terms.push_back(part);
     }
     if (sum.terms.size() > max_sum_terms) bad_input("a sum has at most {} terms", max_sum_terms);
@@ -173,127 +157,47 @@ Resolver::Draft Resolver::draft_found(const Found& found) {
   return result;
 }
 
-std::optional<Resolver::Found> Resolver::find_in_box(const Spelling& spelling, const std::string& box) {
-  if (auto found = find(spelling.name); found && found->source->kind() == user_source) return found;
-  if (upper(spelling.name).starts_with("UNC") || upper(spelling.name).starts_with("PWR_")) return find(spelling.name);
-  // perf's own words for a box's events, such as cas_count_read, are the box's to know.
-  if (!spelling.pmu.empty()) return std::nullopt;
-  // likwid leaves out the start of Intel's name, since the box says the same.
-  constexpr std::string_view stems[] = {"",    "C_", "CHA_", "CBO_", "M_",     "H_",   "S_",   "Q_",   "UPI_", "R2_",
-                                        "R3_", "P_", "U_",   "I_",   "M3UPI_", "M2M_", "M2P_", "IIO_", "ARB_"};
-  std::optional<std::string> unit;
-  for (const std::string_view stem : stems) {
-    auto found = find(fmt::format("UNC_{}{}", stem, spelling.name));
-    if (!found || !found->definition.withheld.empty()) continue;
-    if (!unit) unit = boxes().encode({.unit = box, .terms = {{"event", "1"}}}).unit;
-    const Draft candidate = draft_found(*found);
-    if (candidate.box && boxes().encode({.unit = candidate.box->unit, .terms = {{"event", "1"}}}).unit == *unit)
-      return found;
-  }
-  return std::nullopt;
-}
-
-std::string Resolver::place_of(const Spelling& spelling) const {
-  if (!spelling.pmu.empty() && !is_core_pmu(spelling.pmu)) return spelling.pmu;
-  const std::string& pmu = spelling.library_pmu;
-  if (pmu == "rapl") {
-    if (upper(spelling.name).starts_with("RAPL_")) return "";
-    bad_input("energy is power/energy-pkg/, power/energy-ram/ and so on, with a row for each socket");
-  }
-  if (!rules_.libpfm_boxes.empty() && pmu.starts_with(rules_.libpfm_boxes)) return pmu;
-  const bool family =
-      rules_.libpfm.ends_with('*') && pmu.starts_with(rules_.libpfm.substr(0, rules_.libpfm.size() - 1));
-  if (!pmu.empty() && pmu != rules_.libpfm && pmu != "perf" && pmu != "ix86arch" && !family) {
-    bad_input("'{}::' is not this CPU, which is {}{}", pmu, rules_.model,
-              rules_.libpfm.empty() ? "" : fmt::format(" ({}:: in libpfm4)", rules_.libpfm));
-  }
-  return spelling.counter ? spelling.counter->box : "";
-}
-
-/// libpfm4 joins several unit masks itself, so a mask that it has wrong would get past its correction.
-void Resolver::check_mask_combination(const Found& found) {
-  const auto parts = split(found.definition.name, '.');
-  for (std::size_t i = 1; parts.size() > 2 && i < parts.size(); ++i) {
-    const std::string name = fmt::format("{}.{}", parts[0], parts[i]);
-    const auto first = find(name);
-    const auto own = found.source->find(name);
-    if (!first || first->source == found.source || !own || !own->withheld.empty()) continue;
-    if (!first->definition.withheld.empty() ||
-        build(*first).encoding.config != build({*own, found.source}).encoding.config) {
-      bad_input("libpfm4 has the bits of {} wrong, so it cannot be combined with more; give the umask as a number",
-                name);
-    }
-  }
-}
-
-std::vector<Resolver::Draft> Resolver::draft_named(std::string_view text, Spelling& spelling) {
-  const std::string box = place_of(spelling);
-  std::optional<Found> found = box.empty() ? find(spelling.name, false) : find_in_box(spelling, box);
-  if (const auto substitute = rules_.substitutes.find(lower(spelling.name)); substitute != rules_.substitutes.end()) {
-    if (found && found->source->kind() == built_in_source) found->definition.text = substitute->second;
-  }
-  if (!spelling.first_modifier.empty() && (!found || found->source->kind() == libpfm_source)) {
-    const Spelling masked = parse_spelling(text, true);
-    if (auto other = find(masked.name)) {
-      found = std::move(other);
-      spelling = masked;
-    }
-  }
-  // libpfm4 comes after the sub-events, since it has a default unit mask for some names.
-  const std::vector<std::string> subs = found ? std::vector<std::string>() : sub_events(spelling.name);
-  if (!found && subs.empty() && box.empty()) found = find(spelling.name);
-  if (found && found->source->kind() == libpfm_source) check_mask_combination(*found);
-  std::vector<Draft> drafts;
-  if (found) {
-    drafts.push_back(draft_found(*found));
-    drafts.back().event.name = trim(text);
+Resolver::Draft Resolver::draft_raw(std::string_view text, const Spelling& spelling) {
+  Draft raw{.event = {.name = std::string(trim(text)), .source = std::string(raw_source)}};
+  if (const std::string box = place_of(spelling); !box.empty()) {
+    raw.box = {.unit = box};
   } else {
-    for (const std::string& name : subs) {
-      drafts.push_back(draft_found(*find(name)));
-      drafts.back().event.name = spelling.pmu.empty() ? name + spelling.modifiers
-                                                      : fmt::format("{}/{}/{}", spelling.pmu, name, spelling.modifiers);
-    }
+    raw.core.emplace(rules_);
+    raw.event.raw = true;
   }
-  if (drafts.empty() && !spelling.pmu.empty() && !box.empty()) {
-    // The box may know the word itself: `power/energy-pkg/`, `uncore_imc/cas_count_read/`.
-    spelling.terms.insert(spelling.terms.begin(), {lower(spelling.name), std::nullopt});
-    spelling.name.clear();
-    return {};
+  modify(raw, spelling, /*named=*/false);
+  // nanoBench's own files leave out the front-end register, which the name beside the code has.
+  if (const auto found = spelling.label_is_name ? find(spelling.label) : std::nullopt;
+      found && found->source->kind() != user_source && found->definition.withheld.empty()) {
+    const Draft named = draft_found(*found);
+    if (raw.core && named.core && raw.core->complete_from(*named.core)) raw.counters = named.counters;
   }
-  if (drafts.empty()) unknown(spelling.name);
-  for (Draft& one : drafts) {
-    if (!box.empty() && !one.box) bad_input("{} is not an event of {}", one.event.known_as, box);
-    if (is_core_pmu(spelling.pmu) && one.box) bad_input("{} is not a core event", one.event.known_as);
-    if (!box.empty()) one.box_place = box;
-  }
-  return drafts;
+  return raw;
 }
 
 std::vector<Resolver::Draft> Resolver::draft(std::string_view text) {
   if (auto software = software_event(text, options_.kernel_by_default)) return {Draft{.event = std::move(*software)}};
   Spelling spelling = parse_spelling(text);
+  if (spelling.pmu == "core" && model_.hybrid) spelling.pmu = "cpu_core";  // pcm calls the other type atom.
+  if (spelling.library_pmu.ends_with("_glc")) spelling.pmu = "cpu_core";
+  if (spelling.library_pmu.ends_with("_grt")) spelling.pmu = "cpu_atom";
   const bool one_type = spelling.pmu.starts_with("cpu_") && is_core_pmu(spelling.pmu);
   if (one_type && spelling.pmu != rules_.core.perf_name) {
     if (std::count(rules_.perf_names.begin(), rules_.perf_names.end(), spelling.pmu) > 0) return {};
     bad_input("{} has no {}; write {}/../", rules_.model, spelling.pmu, rules_.core.perf_name);
   }
   std::vector<Draft> drafts;
-  if (!spelling.name.empty()) drafts = draft_named(text, spelling);
-  const bool named = !drafts.empty();
-  if (!named) {
-    Draft& raw =
-        drafts.emplace_back(Draft{.event = {.name = std::string(trim(text)), .source = std::string(raw_source)}});
-    if (spelling.pmu.empty() || is_core_pmu(spelling.pmu)) {
-      raw.core.emplace(rules_);
-      raw.event.raw = true;
-    } else {
-      raw.box = {.unit = spelling.pmu};
-    }
+  for (const std::string& ours : spelling.stands_for) {
+    drafts.push_back(draft(ours).at(0));
+    if (spelling.stands_for.size() == 1) drafts.back().event.name = trim(text);
   }
+  if (!spelling.name.empty()) drafts = draft_named(text, spelling);
+  if (!spelling.ambiguity.empty()) bad_input("{}", spelling.ambiguity);
+  for (Draft& one : drafts) modify(one, spelling, /*named=*/true);
+  if (drafts.empty()) drafts.push_back(draft_raw(text, spelling));
   if (!spelling.label.empty() && drafts.size() > 1)
     bad_input("name= needs one event, and this stands for {}", drafts.size());
   for (Draft& one : drafts) {
-    modify(one, spelling, named);
     if (one_type) one.event.core_pmu = spelling.pmu;
     if (!spelling.label.empty()) one.event.name = spelling.label;
   }
@@ -301,11 +205,7 @@ std::vector<Resolver::Draft> Resolver::draft(std::string_view text) {
 }
 
 void Resolver::modify(Draft& draft, const Spelling& spelling, bool named) const {
-  if (spelling.user || spelling.kernel) {
-    draft.modes.user = spelling.user;
-    draft.modes.kernel = spelling.kernel;
-  }
-  if (spelling.precise != 0) draft.modes.precise = spelling.precise;
+  draft.modes.take_modes(spelling);
   if (spelling.counter) draft.choice = spelling.counter;
   if (draft.core) {
     draft.core->apply(spelling.terms, named);
@@ -314,16 +214,11 @@ void Resolver::modify(Draft& draft, const Spelling& spelling, bool named) const 
       term.name = box_term(term.name);
       draft.box->terms.push_back(std::move(term));
     }
-  } else if (!spelling.terms.empty() || spelling.counter) {
-    bad_input("a {} event takes only the modifiers u and k", draft.terms.empty() ? "software" : "derived");
+  } else if (!spelling.terms.empty() ||
+             (spelling.counter && spelling.counter->number && spelling.counter->box.empty())) {
+    bad_input("a {} event takes only the modifiers u and k", draft.terms.empty() ? draft.event.unit : "derived");
   }
   for (Draft& term : draft.terms) modify(term, spelling, named);
-}
-
-void Resolver::forget_field(BoxEventSpec& spec, const std::string& field) {
-  std::erase_if(spec.terms, [&](const Term& term) { return term.name == field; });
-  if (field == "umask" && !spec.words.empty()) spec.words.front() &= ~evtsel::umask.mask();
-  if (field == "umask" || field == "thresh") spec.listed.erase(field == "umask" ? "UMask" : "CounterMask");
 }
 
 Event Resolver::finish_box(const Draft& draft) const {
@@ -333,7 +228,7 @@ Event Resolver::finish_box(const Draft& draft) const {
   BoxEventSpec spec = *draft.box;
   spec.name = draft.event.known_as.empty() ? draft.event.name : draft.event.known_as;
   Event event = boxes().encode(spec);
-  if (!draft.box_place.empty() && draft.box_place != "PWR") {
+  if (!draft.box_place.empty()) {
     spec.unit = draft.box_place;
     const std::string unit = event.unit;
     event = boxes().encode(spec);
@@ -348,10 +243,24 @@ Event Resolver::finish_box(const Draft& draft) const {
   return event;
 }
 
-Event Resolver::finish(const Draft& draft) const {
+/// The same bits get the same counters however they are spelt, so bits that are not Intel's own ask Intel's list.
+void Resolver::finish_core(CoreDraft core, Event& event) {
+  if (core.can_learn()) {
+    const auto [entry, is_new] = documented_.try_emplace(core.event_code());
+    for (const auto& source : sources_) {
+      if (!is_new || source->kind() != intel_source || source->for_boxes()) continue;
+      for (const std::string& name : source->names_with_code(core.event_code()))
+        entry->second.emplace_back(rules_).define(source->find(name).value());
+    }
+    core.learn_from(entry->second);
+  }
+  core.finish(event);
+}
+
+Event Resolver::finish(const Draft& draft) {
   Event event = draft.box ? finish_box(draft) : draft.event;
   if (event.unit == core_unit) event.kernel = options_.kernel_by_default;
-  if (draft.core) draft.core->finish(event);
+  if (draft.core) finish_core(*draft.core, event);
   draft.modes.apply_modes(event);
   for (const Draft& term : draft.terms) {
     event.terms.push_back(finish(term));
@@ -386,14 +295,30 @@ Resolver Resolver::without_intel_lists() const {
   return other;
 }
 
-std::vector<Event> Resolver::resolve(std::string_view text, const std::optional<Term>& replacement) {
+Event Resolver::with_field(Event event, const FieldValue& change) {
+  if (event.unit.empty()) bad_input("{}", event.incomplete);
+  if (!event.terms.empty() || event.unit == software_unit) bad_input("it has no field '{}'", change.field);
+  if (event.unit != core_unit) return boxes().with_field(std::move(event), {box_term(change.field), change.value});
+  CoreDraft core(rules_, event);
+  core.set(change);
+  Event fresh;
+  finish_core(core, fresh);
+  // A counter that was chosen for it stays, if it can.
+  const std::uint32_t kept = event.counters & fresh.counters;
+  event.counters = kept != 0 ? kept : fresh.counters;
+  event.fixed = fresh.fixed;
+  event.encoding = std::move(fresh.encoding);
+  event.alternatives = std::move(fresh.alternatives);
+  event.taken_alone = fresh.taken_alone;
+  event.incomplete = std::move(fresh.incomplete);
+  if (event.errata.find(fresh.errata) == std::string::npos) event.errata = std::move(fresh.errata);
+  return event;
+}
+
+std::vector<Event> Resolver::resolve(std::string_view text) {
   std::vector<Event> events;
-  std::vector<Draft> drafts = draft(text);
-  for (Draft& one : drafts) {
-    if (replacement) {
-      if (one.box) forget_field(*one.box, box_term(replacement->name));
-      modify(one, {.terms = {*replacement}}, false);
-    }
+  const std::vector<Draft> drafts = draft(text);
+  for (const Draft& one : drafts) {
     try {
       events.push_back(finish(one));
     } catch (const Error& error) {

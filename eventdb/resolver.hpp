@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
+
 #include "pmukit/eventdb/catalogue.hpp"
 #include "pmukit/eventdb/core_event.hpp"
 #include "pmukit/eventdb/sources/source.hpp"
 #include "pmukit/eventdb/spelling.hpp"
+#include "pmukit/eventdb/tool_names.hpp"
 
 namespace pmukit {
 
@@ -18,8 +21,9 @@ class Resolver {
   Resolver(const CpuModel& model, CoreType type, const CorePmu& core, const BoxEncoder* boxes,
            const CatalogueOptions& options);
 
-  /// One event or its sub-events, with `replacement` laid over each.
-  [[nodiscard]] std::vector<Event> resolve(std::string_view text, const std::optional<Term>& replacement = {});
+  /// One event or its sub-events.
+  [[nodiscard]] std::vector<Event> resolve(std::string_view text);
+  [[nodiscard]] Event with_field(Event event, const FieldValue& change);
   /// The event of a definition, with no modifiers.
   [[nodiscard]] Event build(const Found& found);
   /// As build, but an event that cannot be encoded comes back with no unit, and Event::incomplete says why.
@@ -33,6 +37,7 @@ class Resolver {
 
   [[nodiscard]] const CoreRules& rules() const { return rules_; }
   [[nodiscard]] const SourceList& sources() const { return sources_; }
+  [[nodiscard]] bool counts_kernel_by_default() const { return options_.kernel_by_default; }
   [[nodiscard]] bool has_boxes() const { return boxes_ != nullptr; }
   [[nodiscard]] bool has_intel_list() const;
 
@@ -50,24 +55,36 @@ class Resolver {
   };
 
   [[nodiscard]] std::vector<Draft> draft(std::string_view text);
-  [[nodiscard]] std::vector<Draft> draft_named(std::string_view text, Spelling& spelling);
+  [[nodiscard]] Draft draft_raw(std::string_view text, const Spelling& spelling);
   [[nodiscard]] Draft draft_found(const Found& found);
   [[nodiscard]] Draft draft_text(const Definition& definition);
-  [[nodiscard]] std::optional<Found> find_in_box(const Spelling& spelling, const std::string& box);
   void modify(Draft& draft, const Spelling& spelling, bool named) const;
-  [[nodiscard]] Event finish(const Draft& draft) const;
-  static void forget_field(BoxEventSpec& spec, const std::string& field);
+  [[nodiscard]] Event finish(const Draft& draft);
+  void finish_core(CoreDraft core, Event& event);
   [[nodiscard]] Event finish_box(const Draft& draft) const;
   [[nodiscard]] const BoxEncoder& boxes() const;
+  [[nodiscard]] static bool is_core_pmu(std::string_view pmu);
   [[nodiscard]] std::string advice_on_lists() const;
-  [[nodiscard]] bool is_core_pmu(std::string_view pmu) const;
-  [[nodiscard]] std::string place_of(const Spelling& spelling) const;
+
+  // In name_lookup.cpp.
+  [[nodiscard]] std::vector<Draft> draft_named(std::string_view text, Spelling& spelling);
+  [[nodiscard]] std::vector<Draft> look_up(std::string_view text, Spelling& spelling, const std::string& box);
+  [[nodiscard]] std::vector<Draft> draft_sub_events(const Spelling& spelling);
+  [[nodiscard]] std::optional<Draft> draft_translated(std::string_view tool, const Spelling& spelling);
+  [[nodiscard]] std::optional<Draft> try_draft(const std::string& text);
+  [[nodiscard]] std::optional<Draft> draft_perfs_word(const Spelling& spelling);
+  [[nodiscard]] std::optional<Found> find_in_box(const Spelling& spelling, const std::string& box);
+  [[nodiscard]] std::optional<Found> find_default(const Spelling& spelling);
+  [[nodiscard]] const ToolNames& names_of(std::string_view tool);
+  [[nodiscard]] std::string place_of(const Spelling& spelling);
+  void check_library_pmu(const Spelling& spelling) const;
   void check_mask_combination(const Found& found);
 
   // In unknown_name.cpp.
   [[noreturn]] void unknown(const std::string& name);
   [[nodiscard]] bool knows(const std::string& name);
-  [[nodiscard]] std::vector<std::string> near_names(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> near_names(const std::string& name);
+  [[nodiscard]] bool fetch_may_help(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> models_with(const std::string& name,
                                                      const std::vector<std::string>& candidates) const;
 
@@ -78,6 +95,9 @@ class Resolver {
   CatalogueOptions options_;
   SourceList sources_;
   std::vector<std::pair<const Source*, std::string>> expanding_;
+  std::map<std::string, ToolNames, std::less<>> tool_names_;
+  int translating_ = 0;  ///< How many of other tools' names are being tried, one inside the other.
+  std::map<std::uint8_t, std::vector<CoreDraft>> documented_;  ///< Intel's events, by their code.
 };
 
 }  // namespace pmukit

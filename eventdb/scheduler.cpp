@@ -385,13 +385,28 @@ class Scheduler {
   int budget_ = search_budget;
 };
 
+std::vector<Event> without_weak_groups_too_large(std::span<const Event> events, const Resources& resources) {
+  std::map<int, std::vector<Event>> weak;
+  for (const Event& event : events) {
+    if (event.weak_group && event.group != 0) weak[event.group].emplace_back(event).group = 0;
+  }
+  std::erase_if(weak, [&](const auto& entry) { return Scheduler(entry.second, resources).run().passes.size() == 1; });
+  std::vector<Event> loosened(events.begin(), events.end());
+  for (Event& event : loosened) {
+    if (weak.contains(event.group)) event.group = 0;
+  }
+  return loosened;
+}
+
 }  // namespace
 
 Schedule schedule(std::span<const Event> events, const Resources& resources) {
   if (events.size() > max_scheduled_events) {
     bad_input("{} events are too many for one run; the limit is {}", events.size(), max_scheduled_events);
   }
-  return Scheduler(events, resources).run();
+  if (std::none_of(events.begin(), events.end(), [](const Event& event) { return event.weak_group; }))
+    return Scheduler(events, resources).run();
+  return Scheduler(without_weak_groups_too_large(events, resources), resources).run();
 }
 
 }  // namespace pmukit

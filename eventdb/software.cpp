@@ -37,7 +37,8 @@ std::vector<std::string> software_event_names() {
 }
 
 std::optional<Event> software_event(std::string_view text, bool kernel_by_default) {
-  text = trim(text);
+  const Piece piece = read_piece(text);
+  text = piece.text;
   constexpr std::string_view papi_prefix = "perf::";
   const std::string bare = lower(text.substr(lower(text).starts_with(papi_prefix) ? papi_prefix.size() : 0));
   const std::string name = bare.substr(0, bare.find(':'));

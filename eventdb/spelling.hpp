@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,10 +10,10 @@
 
 namespace pmukit {
 
-/// likwid's `PMC0`, `FIXC1`, `MBOX0C2` or `UBOXFIX`.
+/// `counter=2`, or likwid's `PMC0`, `FIXC1`, `MBOX0C2` and `UBOXFIX`.
 struct CounterChoice {
-  std::string box;  ///< "MBOX0"; empty for a core.
-  int number = 0;
+  std::string box;            ///< "MBOX0"; empty for a core.
+  std::optional<int> number;  ///< Nothing means any, as in `PMC` and `MBOX0`.
   bool fixed = false;
 };
 
@@ -29,14 +30,44 @@ struct Spelling {
   std::optional<bool> kernel;
   int precise = 0;
   std::optional<CounterChoice> counter;
+  bool likwid = false;         ///< It has one of likwid's counters, so its name and numbers are likwid's.
+  bool label_is_name = false;  ///< In nanoBench's own files the label is Intel's name for the bits.
+  bool weak = false;           ///< perf's `W`.
+  std::uint64_t period = 0;
+  std::uint64_t frequency = 0;
+  std::vector<std::string> sampling_terms;
+  std::vector<std::string> stands_for;  ///< Where one text of another tool is one or more events in our spelling.
+  std::string ambiguity;                ///< Why it cannot be read, unless `first_modifier` is a unit mask.
 
-  /// Sets the modes of an event, if any was typed.
+  /// Takes the modes, precision and sampling terms that an outer spelling gives.
+  void take_modes(const Spelling& outer);
+  /// Sets those of an event, as far as they were typed.
   void apply_modes(Event& event) const;
 };
 
-/// Reads one event, which is not a group. With `first_is_mask`, what follows the first colon is part of the name.
-[[nodiscard]] Spelling parse_spelling(std::string_view text, bool first_is_mask = false);
+/// What the word after a name's first colon is.
+enum class FirstWord : std::uint8_t { modifier, unit_mask };
+
+/// Reads one event, which is not a group.
+[[nodiscard]] Spelling parse_spelling(std::string_view text, FirstWord first = FirstWord::modifier);
+/// The term that a modifier such as `THRESHOLD` or `c` sets; nothing for those that set none, such as `name`.
+[[nodiscard]] std::optional<std::string> term_of_modifier(std::string_view key);
+/// likwid's name for a counter, in any letter case.
+[[nodiscard]] std::optional<CounterChoice> likwid_counter(std::string_view text);
+/// The usual form of one of perf's names for cache events: "L1-dcache-load-misses" for "l1d-read-miss".
+[[nodiscard]] std::optional<std::string> perf_cache_event(std::string_view name);
+
+/// A piece from split_events.
+struct Piece {
+  std::string text;
+  std::string place;  ///< FILE:LINE, if it comes from a file.
+  bool weak = false;  ///< It is a member of a weak group.
+};
+
+[[nodiscard]] Piece read_piece(std::string_view text);
+/// An event's text that keeps its FILE:LINE, so that an error that is found later can name it.
+[[nodiscard]] std::string with_place(std::string_view text, std::string_view place);
 /// The members of `{a,b}:u`, each with the group's modifiers; nothing if the text is not a group.
-[[nodiscard]] std::optional<std::vector<std::string>> group_members(std::string_view text);
+[[nodiscard]] std::optional<std::vector<Piece>> group_members(std::string_view text);
 
 }  // namespace pmukit

@@ -39,7 +39,7 @@ bool Resolver::knows(const std::string& name) {
   return found ? found->definition.withheld.empty() : !sub_events(name).empty();
 }
 
-std::vector<std::string> Resolver::near_names(const std::string& name) const {
+std::vector<std::string> Resolver::near_names(const std::string& name) {
   std::vector<std::string> names = software_event_names();
   for (const auto& source : sources_) {
     for (std::string& other : source->names("")) names.push_back(std::move(other));
@@ -47,9 +47,13 @@ std::vector<std::string> Resolver::near_names(const std::string& name) const {
   const std::string key = name_key(name);
   const std::string family = upper(name.substr(0, name.find('.'))) + ".";
   const std::size_t limit = std::max<std::size_t>(2, key.size() / 4);
+  const std::string stem = family.substr(0, family.size() - 1);
+  const std::string mask = upper(name.substr(stem.size()));
   std::set<std::pair<std::size_t, std::string>> ranked;
   for (const std::string& other : names) {
     const std::string other_key = name_key(other);
+    // As UNC_M_CAS_COUNT_SCH0.RD is for UNC_M_CAS_COUNT.RD, where an event has been split.
+    if (!mask.empty() && other_key.starts_with(stem + "_") && upper(other).ends_with(mask)) ranked.emplace(0, other);
     const bool related =
         upper(other).starts_with(family) || (key.size() > 3 && other_key.find(key) != std::string::npos);
     if (!related && std::max(key.size(), other.size()) - std::min(key.size(), other.size()) > limit) continue;
@@ -57,10 +61,23 @@ std::vector<std::string> Resolver::near_names(const std::string& name) const {
       ranked.emplace(distance, other);
   }
   std::vector<std::string> nearest;
-  for (const auto& entry : ranked) {
-    if (nearest.size() < most_suggestions) nearest.push_back(entry.second);
+  for (const auto& [distance, other] : ranked) {
+    if (nearest.size() == most_suggestions) break;
+    const auto found = find(other);
+    if (!found || !try_build(*found).unit.empty()) add_once(nearest, other);
   }
   return nearest;
+}
+
+/// Intel's lists have none of perf's, PAPI's and likwid's own words, and no boxes before Sandy Bridge.
+bool Resolver::fetch_may_help(const std::string& name) const {
+  const bool of_box = upper(name).starts_with("UNC_");
+  const auto is_its_list = [&](const auto& one) { return one->kind() == intel_source && one->for_boxes() == of_box; };
+  const bool intels_form = name.find_first_of("._") != std::string::npos && name.find('-') == std::string::npos &&
+                           !upper(name).starts_with("PAPI_") && !upper(name).starts_with("PERF_COUNT_");
+  const auto& files = rules_.event_files;
+  const bool has_no_list = of_box && std::count(files.begin(), files.end(), "nehalem-family") > 0;
+  return model_.intel() && intels_form && !has_no_list && std::none_of(sources_.begin(), sources_.end(), is_its_list);
 }
 
 std::vector<std::string> Resolver::models_with(const std::string& name,
@@ -83,6 +100,7 @@ std::vector<std::string> Resolver::models_with(const std::string& name,
 
 void Resolver::unknown(const std::string& name) {
   std::string message = fmt::format("{} has no event '{}'", rules_.model, name);
+  if (translating_ > 0) throw UnknownEvent(message, {});
   if (model_.hybrid) message += fmt::format(" on {}", rules_.core.perf_name);
   // On a hybrid part this is no mistake, so it must be quick.
   if (auto own = models_with(name, model_.hybrid ? std::vector{rules_.model} : std::vector<std::string>());
@@ -98,7 +116,7 @@ void Resolver::unknown(const std::string& name) {
   if (!message.ends_with('?')) message += '.';
   std::vector<std::string> models = models_with(name, model_names());
   if (!models.empty()) message += fmt::format("\nThese CPUs have it: {}.", join(models, ", "));
-  if (!has_intel_list() && model_.intel() && !upper(name).starts_with("PAPI_")) {
+  if (fetch_may_help(name)) {
     message +=
         fmt::format("\nIntel's lists know more names; get them with `pmukit events fetch --model {}`.", model_.id());
   }

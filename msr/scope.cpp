@@ -15,6 +15,8 @@ std::string to_string(const Scope& scope) {
     case Scope::Level::core:
     case Scope::Level::box:
       return fmt::format("socket{}/{}", scope.number, scope.name);
+    case Scope::Level::node:
+      return fmt::format("node{}", scope.number);
     case Scope::Level::socket:
       return fmt::format("socket{}", scope.number);
     case Scope::Level::thread:

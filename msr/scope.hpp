@@ -12,16 +12,17 @@ namespace pmukit {
 
 /// The part of a machine or of a program that a reading is of.
 struct Scope {
-  enum class Level : std::uint8_t { none, cpu, core, box, socket, thread, process, core_type, total };
+  enum class Level : std::uint8_t { none, cpu, core, box, node, socket, thread, process, core_type, total };
 
   Level level = Level::none;
-  int number = 0;    ///< Of the CPU or thread; for a core, box or socket, of the socket.
+  int number = 0;    ///< Of the CPU, thread or NUMA node; for a core, box or socket, of the socket.
   std::string name;  ///< Of a core or box within its socket, or the PMU's for a type of core.
 
   [[nodiscard]] static Scope cpu(CpuId cpu) { return {Level::cpu, cpu}; }
   [[nodiscard]] static Scope core(int socket, int core) { return {Level::core, socket, "core" + std::to_string(core)}; }
   [[nodiscard]] static Scope box(int socket, std::string name) { return {Level::box, socket, std::move(name)}; }
   [[nodiscard]] static Scope die(int socket, int die) { return box(socket, "die" + std::to_string(die)); }
+  [[nodiscard]] static Scope node(int node) { return {Level::node, node}; }
   [[nodiscard]] static Scope socket(int socket) { return {Level::socket, socket}; }
   [[nodiscard]] static Scope thread(int number) { return {Level::thread, number}; }
   [[nodiscard]] static Scope process() { return {Level::process}; }

@@ -20,6 +20,19 @@ struct NamedBox {
   bool fixed = false;  ///< likwid's MBOX0FIX.
 };
 
+/// pcm calls a box by the same name on every generation.
+const BoxType* find_as_pcm_does(const Uncore& uncore, std::string_view name) {
+  constexpr std::string_view kinds[] = {"cha cbo cbox", "upi qpi xpi upill qpill", "m2m b2cmi", "m3upi b2upi"};
+  for (const std::string_view kind : kinds) {
+    const auto names = words(kind);
+    if (std::count(names.begin(), names.end(), name) == 0) continue;
+    for (const std::string_view other : names) {
+      if (const BoxType* type = uncore.find(other)) return type;
+    }
+  }
+  return nullptr;
+}
+
 NamedBox look_up_box(const Uncore& uncore, std::string_view name) {
   if (const BoxType* type = uncore.find(name)) return {type};
   const bool fixed = name.ends_with("fix");
@@ -42,13 +55,20 @@ NamedBox look_up_box(const Uncore& uncore, std::string_view name) {
   bad_input("{} has no box '{}'; it has {}", uncore.model, unit, join(names, ", "));
 }
 
-NamedBox find_named_box(const Uncore& uncore, const BoxEventSpec& spec) {
-  std::string name = lower(trim(spec.unit));
+/// Without what Linux and libpfm4 put in front.
+std::string bare_box_name(std::string_view unit) {
+  std::string name = lower(trim(unit));
   if (name.starts_with("uncore_")) name.erase(0, 7);
   if (const std::size_t infix = name.find("_unc_"); infix != std::string::npos) name.erase(0, infix + 5);
+  return name;
+}
+
+NamedBox find_named_box(const Uncore& uncore, const BoxEventSpec& spec) {
+  std::string name = bare_box_name(spec.unit);
   NamedBox box;
   if (spec.listed.text("CounterType") == "FREERUN") box.type = uncore.find(name.append(free_running_suffix));
   if (box.type == nullptr) box = look_up_box(uncore, name);
+  if (box.type == nullptr && spec.listed.empty() && name == spec.unit) box.type = find_as_pcm_does(uncore, name);
   if (box.type == nullptr) fail_unknown_box(uncore, spec.unit);
   if (!box.type->established) {
     bad_input("the registers of the box {} are not established on {}", spec.unit, uncore.model);
@@ -167,6 +187,23 @@ class DescribedBoxes final : public BoxEncoder {
     const Uncore& uncore = described();
     const bool energy = equal_ignoring_case(spec.unit, "power") || equal_ignoring_case(spec.unit, energy_unit);
     return energy ? encode_energy(uncore, spec) : encode_on_box(uncore, spec);
+  }
+
+  [[nodiscard]] std::string type_name(const std::string& unit) const override {
+    const BoxType* type = look_up_box(described(), bare_box_name(unit)).type;
+    return type != nullptr ? type->name : "";
+  }
+
+  [[nodiscard]] Event with_field(Event event, const FieldValue& change) const override {
+    const BoxType* type = described().find(event.unit);
+    if (type == nullptr || event.counters == 0) bad_input("its counter has no field '{}'", change.field);
+    EventBits bits(*type);
+    bits.take_changed(event.encoding, change);
+    event.incomplete.clear();
+    bits.finish(event);
+    const std::uint32_t allowed = allowed_counters(*type, {}, event.encoding.config);
+    event.counters = (event.counters & allowed) != 0 ? event.counters & allowed : allowed;
+    return event;
   }
 
  private:

@@ -73,9 +73,13 @@ void EventBits::put_typed(const BoxField& field, std::uint64_t value) {
   put(field, value);
 }
 
-void EventBits::put_extended(const BoxField& field, const BoxField& extension, const Term& term) {
+/// With its extension, if it has one.
+std::uint64_t EventBits::largest(const BoxField& field) const {
+  return low_bits(field.width + std::popcount(type_.fields.mask(field.name + "_ext") & type_.valid));
+}
+
+void EventBits::put_extended(const BoxField& field, const BoxField& extension, std::uint64_t value) {
   const std::uint64_t room = extension.bits().mask() & type_.valid;
-  const std::uint64_t value = term_number(term, low_bits(field.width + std::popcount(room)));
   put_typed(field, value & field.bits().max());
   const std::uint64_t rest = value >> field.width;
   if (rest != 0) put_typed(extension, extension.bits().get(spread_bits(rest, room)));
@@ -102,6 +106,12 @@ void EventBits::put_filter(std::size_t index, std::uint64_t value) {
     if (field.filter == static_cast<int>(index) && field.bits().get(value) != 0)
       put_typed(field, field.bits().get(value));
   }
+}
+
+void EventBits::put_whole_filter(std::size_t index, std::uint64_t value) {
+  put_filter(index, value);
+  filter_masks_[index] = type_.fields.known_bits(static_cast<int>(index));
+  raw_registers_.insert(static_cast<int>(index));
 }
 
 void EventBits::take_listed(const BoxEventSpec& spec) {
@@ -155,9 +165,7 @@ bool EventBits::take_whole_register(const std::string& name, const Term& term) {
   }
   for (std::size_t index = 0; index < filters_.size(); ++index) {
     if (type_.filters[index].name != name) continue;
-    put_filter(index, term_number(term, UINT64_MAX));
-    filter_masks_[index] = type_.fields.known_bits(static_cast<int>(index));
-    raw_registers_.insert(static_cast<int>(index));
+    put_whole_filter(index, term_number(term, UINT64_MAX));
     return true;
   }
   return false;
@@ -169,23 +177,64 @@ std::uint64_t EventBits::value_of(const BoxField& field, const Term& term) const
       if (equal_ignoring_case(name, *term.value)) return value;
     }
   }
-  return term_number(term, field.bits().max());
+  return term_number(term, largest(field));
 }
 
 void EventBits::take_term(const Term& term) {
   if (const BoxField* field = field_of_term(type_.fields, term.name)) {
     const BoxField* extension = type_.fields.find(field->name + "_ext");
-    extension != nullptr ? put_extended(*field, *extension, term) : put_typed(*field, value_of(*field, term));
+    const std::uint64_t value = value_of(*field, term);
+    extension != nullptr ? put_extended(*field, *extension, value) : put_typed(*field, value);
   } else if (term.name == "umask") {
     // The PCU has other fields there, and Intel's lists still call them a umask.
     put_config(box_umask.set(0, term_number(term, box_umask.max())));
   } else if (const auto named = type_.events.find(term.name); named != type_.events.end() && !term.value) {
     put_config(named->second);
+  } else if (term.name == "match0" && type_.fields.find("umask_ext") != nullptr) {  // likwid's name for it.
+    take_term({"umask_ext", term.value});
   } else if (term.name == "fixed" && !term.value) {
     put_config(fixed_counter_code);
   } else if (!take_whole_register(term.name, term)) {
     fail_unknown(term);
   }
+}
+
+/// Defaults such as "all opcodes" would override the field that is about to be set.
+void EventBits::forget_defaults_beside(const BoxField& field) {
+  for (const FieldNeed& need : type_.needs) {
+    const auto is_field = [&](const auto& entry) { return entry.first == field.name; };
+    const auto holds = [&](const auto& entry) { return get(*type_.fields.find(entry.first)) == entry.second; };
+    if (!has_need(need) || std::none_of(need.defaults.begin(), need.defaults.end(), is_field) ||
+        !std::all_of(need.defaults.begin(), need.defaults.end(), holds)) {
+      continue;
+    }
+    for (const auto& [name, value] : need.defaults) put(*type_.fields.find(name), 0);
+  }
+}
+
+void EventBits::take_changed(const Encoding& encoding, const FieldValue& change) {
+  config_ = encoding.config;
+  for (const Extra& filter : encoding.extra) {
+    filters_.at(filter.address) = filter.value;
+    filter_masks_.at(filter.address) = filter.mask;
+  }
+  const auto whole = std::find_if(type_.filters.begin(), type_.filters.end(),
+                                  [&](const BoxFilter& filter) { return filter.name == change.field; });
+  if (whole != type_.filters.end()) {
+    const auto index = static_cast<std::size_t>(whole - type_.filters.begin());
+    filters_[index] = 0;
+    return put_whole_filter(index, change.value);
+  }
+  const BoxField* field = field_of_term(type_.fields, change.field);
+  if (field == nullptr) fail_unknown({change.field});
+  if (change.value > largest(*field)) bad_input("{} goes up to {:#x}", field->name, largest(*field));
+  forget_defaults_beside(*field);
+  put(*field, 0);
+  const BoxField* extension = type_.fields.find(field->name + "_ext");
+  // A short value leaves the extension as the name has it.
+  if (extension == nullptr || change.value <= field->bits().max()) return put_typed(*field, change.value);
+  put(*extension, 0);
+  put_extended(*field, *extension, change.value);
 }
 
 void EventBits::fail_unknown(const Term& term) const {

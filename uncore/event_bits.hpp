@@ -18,6 +18,8 @@ class EventBits {
   void take_listed(const BoxEventSpec& spec);
   void take_words(std::vector<std::uint64_t> words);
   void take_term(const Term& term);
+  /// Starts from a finished event, with one of its fields replaced.
+  void take_changed(const Encoding& encoding, const FieldValue& change);
 
   [[nodiscard]] std::uint64_t config() const { return config_; }
   /// Whether anything but the event code is set.
@@ -29,9 +31,12 @@ class EventBits {
   [[nodiscard]] std::uint64_t get(const BoxField& field) const;
   void put(const BoxField& field, std::uint64_t value);
   void put_typed(const BoxField& field, std::uint64_t value);
-  void put_extended(const BoxField& field, const BoxField& extension, const Term& term);
+  void put_extended(const BoxField& field, const BoxField& extension, std::uint64_t value);
+  [[nodiscard]] std::uint64_t largest(const BoxField& field) const;
+  void forget_defaults_beside(const BoxField& field);
   void put_config(std::uint64_t value);
   void put_filter(std::size_t index, std::uint64_t value);
+  void put_whole_filter(std::size_t index, std::uint64_t value);
   [[nodiscard]] bool take_whole_register(const std::string& name, const Term& term);
   [[nodiscard]] std::uint64_t value_of(const BoxField& field, const Term& term) const;
   [[nodiscard]] bool given(const std::string& name) const;

@@ -120,6 +120,15 @@ class LibpfmSource : public Source {
     return std::nullopt;
   }
 
+  std::optional<Definition> find_default(std::string_view name) override {
+    for (const LibraryEvent& event : events()) {
+      if (!equal_ignoring_case(name, event.name)) continue;
+      Definition definition = define(event, {}, event.description);
+      if (definition.withheld.empty()) return definition;
+    }
+    return std::nullopt;
+  }
+
   std::vector<std::string> names(std::string_view prefix) override {
     NameIndex index;
     for (const LibraryEvent& event : events()) {
@@ -160,7 +169,8 @@ class LibpfmSource : public Source {
     return *events_;
   }
 
-  /// Each part is a unit mask or, with `modifiers`, one of libpfm4's own such as `nf=1`.
+  /// Each part is a unit mask or, with `modifiers`, one of libpfm4's own such as `nf=1`, or a mask as a
+  /// number.
   [[nodiscard]] std::optional<Definition> with_masks(const LibraryEvent& event, std::span<const std::string_view> parts,
                                                      bool modifiers) const {
     const auto masks = event.masks();
@@ -169,7 +179,8 @@ class LibpfmSource : public Source {
     for (const std::string_view part : parts) {
       const auto mask =
           std::find_if(masks.begin(), masks.end(), [&](auto m) { return equal_ignoring_case(m.name, part); });
-      if (mask == masks.end() && (!modifiers || part.find('=') == std::string_view::npos)) return std::nullopt;
+      const bool passed_on = part.find('=') != std::string_view::npos || lower(part).starts_with("0x");
+      if (mask == masks.end() && !(modifiers && passed_on)) return std::nullopt;
       names.emplace_back(mask != masks.end() ? mask->name : part);
       if (mask != masks.end())
         description += fmt::format("{} {}", description.ends_with('.') ? "" : ":", mask->description);

@@ -45,6 +45,8 @@ class Source {
   [[nodiscard]] bool may_have(std::string_view name) const;
   /// By exactly this name in any letter case, or else by one that has dots where this has underscores.
   [[nodiscard]] virtual std::optional<Definition> find(std::string_view name) = 0;
+  /// A name without its unit mask, with the mask that the source takes by default.
+  [[nodiscard]] virtual std::optional<Definition> find_default(std::string_view /*name*/) { return std::nullopt; }
   /// The names that start with `prefix`, in any letter case.
   [[nodiscard]] virtual std::vector<std::string> names(std::string_view prefix) = 0;
   /// At least the names with this event code; it saves encoding them all.

@@ -33,8 +33,11 @@ std::vector<Value> event_cells(const Event& event) {
   const std::uint64_t modes = (event.user ? evtsel::user.mask() : 0) | (event.kernel ? evtsel::kernel.mask() : 0);
 
   Value::List terms;
-  for (const Event& term : event.terms)
-    terms.emplace_back(Value::Map{{"sign", term.sign}, {"config", hex(term.encoding.config)}});
+  for (const Event& term : event.terms) {
+    Value::Map cells{{"sign", term.sign < 0 ? -1 : 1}, {"config", hex(term.encoding.config)}};
+    if (std::abs(term.sign) != 1) cells.emplace_back("weight", std::abs(term.sign));
+    terms.emplace_back(std::move(cells));
+  }
   return {event.name,
           Value::or_null(event.unit),
           encoded ? hex(event.encoding.config) : Value(),
@@ -59,12 +62,17 @@ bool matches_any(const std::vector<std::string>& patterns, const std::string& na
          });
 }
 
+void add_term_text(std::string& sum, const Event& term, const std::string& text) {
+  sum += term.sign < 0 ? " - " : sum.empty() ? "" : " + ";
+  sum += std::abs(term.sign) == 1 ? text : fmt::format("{} * {}", std::abs(term.sign), text);
+}
+
 std::string bits_of(const Event& event) {
   if (event.terms.empty()) {
     return event.unit == core_unit ? fmt::format("{:#06x}", event.encoding.config) : hex(event.encoding.config);
   }
   std::string text;
-  for (const Event& term : event.terms) text += (term.sign < 0 ? " - " : text.empty() ? "" : " + ") + bits_of(term);
+  for (const Event& term : event.terms) add_term_text(text, term, bits_of(term));
   return text;
 }
 

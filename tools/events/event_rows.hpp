@@ -13,6 +13,8 @@ namespace pmukit {
 [[nodiscard]] std::vector<Value> event_cells(const Event& event);
 
 [[nodiscard]] bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
+/// Appends a term of a derived event to the text of its sum, with its sign and factor.
+void add_term_text(std::string& sum, const Event& term, const std::string& text);
 /// "0x151", or "0x151 + 0xe424" for a derived event.
 [[nodiscard]] std::string bits_of(const Event& event);
 

@@ -1,6 +1,7 @@
 // `events show` and `events explain`: an event in words, down to the bits.
 #include <algorithm>
 
+#include "pmukit/eventdb/spelling.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/events/event_rows.hpp"
@@ -47,8 +48,7 @@ Explanation explain_one(const Event& event, const CpuModel& model, const Core& c
   if (!event.terms.empty()) explanation.identity.clear();
   for (const Event& term : event.terms) {
     const Naming of_term(core.catalogue, term);
-    explanation.identity += term.sign < 0 ? " - " : explanation.identity.empty() ? "" : " + ";
-    explanation.identity += of_term.exact.empty() ? bits_of(term) : of_term.exact.front().known_as;
+    add_term_text(explanation.identity, term, of_term.exact.empty() ? bits_of(term) : of_term.exact.front().known_as);
   }
   return explanation;
 }
@@ -173,7 +173,7 @@ Result explain_events(const ModelEvents& events, const std::vector<std::string>&
       for (const Event& event : found) explanations.push_back(explain_one(event, events.model(), *core));
     } catch (const UnknownEvent& unknown) {
       if (unknown.models().empty()) throw;
-      explanations.push_back({.event = {.name = text, .unit = ""},
+      explanations.push_back({.event = {.name = read_piece(text).text, .unit = ""},
                               .identity = fmt::format("does not exist on {}; these have it: {}", events.title(),
                                                       join(unknown.models(), ", "))});
     }
