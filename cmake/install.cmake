@@ -73,7 +73,7 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gnuplot-nox | gnuplot, curl, python3-numpy"
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "binutils, python3-pandas, bash-completion")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/cmake/deb_depends.cmake)
-foreach(name pfm dw elf Zydis zstd)
+foreach(name pfm dw elf Zydis zstd deflate)
   find_library(PMUKIT_LOADS_${name} ${name} REQUIRED)
   list(APPEND CPACK_PMUKIT_LOADED_LIBRARIES ${PMUKIT_LOADS_${name}})
 endforeach()

@@ -20,6 +20,12 @@ Descriptor open_regular_file(const std::string& path) {
   return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
+std::int64_t modification_time(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_mtim.tv_sec * std::int64_t{1'000'000'000} + status.st_mtim.tv_nsec
+                                          : 0;
+}
+
 std::string build_id_in_notes(std::string_view notes) {
   const auto padded = [](std::uint64_t size) { return (size + 3) / 4 * 4; };
   while (notes.size() >= sizeof(Elf64_Nhdr)) {

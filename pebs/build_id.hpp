@@ -11,6 +11,9 @@ namespace pmukit {
 /// A regular file, open for reading. Paths come from profiles, so a device or a pipe is never opened.
 [[nodiscard]] Descriptor open_regular_file(const std::string& path);
 
+/// In nanoseconds since 1970; 0 if there is no such file.
+[[nodiscard]] std::int64_t modification_time(const std::string& path);
+
 /// The raw bytes of the GNU build ID among ELF notes; empty if there is none.
 [[nodiscard]] std::string build_id_in_notes(std::string_view notes);
 /// That of a 64-bit program or library, read as the kernel does: from its program headers.

@@ -71,7 +71,10 @@ enum Feature : std::uint32_t {
   memory_feature = 22,
   folder_feature = 24,
   compressed_feature = 27,
-  pmukit_feature = 250,  ///< Ours. perf skips features that it does not know.
+  // Ours. perf skips features that it does not know.
+  pmukit_feature = 250,
+  allocations_feature = 251,
+  checksums_feature = 252,
   feature_limit = 256,
 };
 

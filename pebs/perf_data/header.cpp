@@ -152,7 +152,7 @@ void add_event(ProfileHeader& header, ProfileEvent event) {
 
 bool is_known_feature(std::uint64_t feature) {
   return (feature >= build_id_feature && feature <= events_feature) || feature == memory_feature ||
-         feature == pmukit_feature;
+         (feature >= pmukit_feature && feature <= checksums_feature);
 }
 
 void read_feature(ProfileHeader& header, std::uint64_t feature, std::string_view bytes) {
@@ -176,6 +176,13 @@ void read_feature(ProfileHeader& header, std::uint64_t feature, std::string_view
     for (std::uint32_t count = cursor.u32(); count > 0; --count) {
       const std::string name = cursor.string();
       header.annotations[name] = cursor.string();
+    }
+  } else if (feature == allocations_feature) {
+    header.allocations = read_allocations(bytes);
+  } else if (feature == checksums_feature) {
+    while (cursor.left() > 0) {
+      const std::string path = cursor.string();
+      header.checksums[path] = cursor.u32();
     }
   }
 }
@@ -234,6 +241,8 @@ std::map<std::uint32_t, std::string> write_features(const ProfileHeader& header)
   annotations.u32(header.annotations.size());
   for (const auto& [name, text] : header.annotations) annotations.string(name).string(text);
   sections[pmukit_feature] = annotations.bytes;
+  if (header.allocations) sections[allocations_feature] = write_allocations(*header.allocations);
+  for (const auto& [path, sum] : header.checksums) sections[checksums_feature] += Builder().string(path).u32(sum).bytes;
   return sections;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "pmukit/pebs/perf_data/allocations.hpp"
 #include "pmukit/pebs/perf_data/format.hpp"
 
 namespace pmukit {
@@ -20,6 +21,15 @@ struct ProfileEvent {
   /// Whether its period is in nanoseconds.
   [[nodiscard]] bool is_clock() const {
     return attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
+  }
+  [[nodiscard]] bool is_fault() const {
+    return attr.type == PERF_TYPE_SOFTWARE &&
+           (attr.config == PERF_COUNT_SW_PAGE_FAULTS || attr.config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+            attr.config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+  }
+  /// Whether its samples are accesses to memory, with their addresses. A timer's are not, whatever fields they have.
+  [[nodiscard]] bool samples_accesses() const {
+    return has(PERF_SAMPLE_ADDR) && (attr.type != PERF_TYPE_SOFTWARE || is_fault());
   }
 };
 
@@ -44,11 +54,13 @@ struct ProfileHeader {
   std::uint32_t cpus_present = 0;
   std::uint32_t cpus_online = 0;
   std::vector<std::string> command;
-  std::map<std::string, std::string> build_ids;  ///< Raw bytes, by path.
+  std::map<std::string, std::string> build_ids;    ///< Raw bytes, by path.
+  std::map<std::string, std::uint32_t> checksums;  ///< Of the binaries that have no build ID.
   std::uint64_t memory_block_bytes = 0;
   std::vector<NumaNode> nodes;
   /// What pmukit knows beyond perf's sections, by name.
   std::map<std::string, std::string> annotations;
+  std::optional<AllocationLog> allocations;
 
   [[nodiscard]] bool simulated() const;
   /// The NUMA node of a physical address.

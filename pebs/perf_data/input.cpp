@@ -9,6 +9,8 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/shared_library.hpp"
+#include "pmukit/msr/support/user_files.hpp"
+#include "pmukit/pebs/build_id.hpp"
 
 namespace pmukit::perf_data {
 namespace {
@@ -69,15 +71,36 @@ std::uint64_t trailing_bytes(std::string_view record) {
   return type == tracing_data_record ? cursor.u32() : type == auxtrace_record ? cursor.u64() : 0;
 }
 
+/// Whether the bytes from `first` to `end` are some lines of text. No record is: its type has zeros for its upper
+/// bytes.
+bool is_text(const Input& input, std::uint64_t first, std::uint64_t end) {
+  if (first == end || end - first > window_bytes) return false;
+  std::vector<char> buffer;
+  const std::string_view rest = input.read(first, end - first, buffer);
+  return rest.size() > 1 && rest.find('\0') == std::string_view::npos;
+}
+
+/// The next record; none at text that ends the file.
+std::string_view next_before_text(RecordWalk& walk, const Input& input, std::uint64_t end) {
+  try {
+    return walk.next();
+  } catch (const Damage&) {
+    if (is_text(input, walk.position(), end)) return {};
+    throw;
+  }
+}
+
 }  // namespace
 
-Input::Input(const std::string& path)
-    : file_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+Input::Input(const std::string& path) {
+  const AsInvokingUser user;
+  file_ = Descriptor(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (!file_ || fstat(file_.get(), &status) != 0) bad_input("cannot read {}: {}", path, error_text(errno));
   if (S_ISDIR(status.st_mode)) {
-    bad_input("{} is a folder. If 'perf record --threads' made it, join its files with 'perf inject -i {} -o FILE'",
-              path, path);
+    file_ = open_regular_file(path + "/data");
+    if (!file_ || fstat(file_.get(), &status) != 0)
+      bad_input("{} is a folder, and has no file 'data' as those of 'perf record --threads' do", path);
   }
   size_ = status.st_size;
   if (S_ISREG(status.st_mode)) return;
@@ -101,6 +124,8 @@ Input Input::temporary() {
   unlink(path.c_str());
   return input;
 }
+
+std::int64_t Input::written_at() const { return modification_time(fmt::format("/proc/self/fd/{}", file_.get())); }
 
 std::string_view Input::read(std::uint64_t offset, std::uint64_t count, std::vector<char>& buffer) const {
   count = offset < size_ ? std::min(count, size_ - offset) : 0;
@@ -144,11 +169,12 @@ std::string_view RecordWalk::next_slowly() {
   return record;
 }
 
-Expansion expand(const Input& input, Section data, ProfileHeader& header) {
-  Expansion result{Input::temporary()};
+void expand(const Input& input, Section data, ProfileHeader& header, Expansion& result) {
+  const std::uint64_t end = data.offset + data.size;
+  const std::uint64_t earlier_bytes = result.records.size();
   std::string pending;
   std::optional<Inflater> inflater;
-  RecordWalk walk(input, data.offset, data.offset + data.size);
+  RecordWalk walk(input, data.offset, end);
   const auto keep = [&](std::string_view record) {
     const std::uint32_t type = load<perf_event_header>(record.data()).type;
     if (type < attr_record) {
@@ -159,11 +185,11 @@ Expansion expand(const Input& input, Section data, ProfileHeader& header) {
     if (pending.size() < window_bytes) return;
     result.records.append(pending);
     pending.clear();
-    if (result.records.size() > walk.position() * max_expansion + free_expansion_bytes) {
+    if (result.records.size() - earlier_bytes > walk.position() * max_expansion + free_expansion_bytes) {
       throw Damage{fmt::format("its records expand more than the limit of {} times", max_expansion)};
     }
   };
-  for (std::string_view record; !(record = walk.next()).empty();) {
+  for (std::string_view record; !(record = next_before_text(walk, input, end)).empty();) {
     Cursor cursor(record, "a compressed record");
     const std::uint32_t type = cursor.get<perf_event_header>().type;
     if (type != compressed_record && type != compressed2_record) {
@@ -174,8 +200,9 @@ Expansion expand(const Input& input, Section data, ProfileHeader& header) {
     inflater->feed(cursor.take(type == compressed2_record ? cursor.u64() : cursor.left()), keep);
   }
   result.records.append(pending);
-  result.complete = walk.position() == data.offset + data.size && !(inflater && inflater->inside_record());
-  return result;
+  const std::uint64_t text_bytes = is_text(input, walk.position(), end) ? end - walk.position() : 0;
+  result.text_bytes += text_bytes;
+  result.complete = result.complete && walk.position() + text_bytes == end && !(inflater && inflater->inside_record());
 }
 
 }  // namespace pmukit::perf_data

@@ -13,12 +13,15 @@ namespace pmukit::perf_data {
 /// and would end the process if the file shrank.
 class Input {
  public:
-  /// A file, or "-" for standard input. What comes through a pipe is first copied to a temporary file.
+  /// A file, the header of a folder of `perf record --threads`, or "-" for standard input. What comes through a pipe is
+  /// first copied to a temporary file.
   explicit Input(const std::string& path);
   /// An empty file in $TMPDIR that has no name.
   [[nodiscard]] static Input temporary();
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// When it was last written, in nanoseconds since 1970.
+  [[nodiscard]] std::int64_t written_at() const;
   /// Up to `count` bytes, which stay valid until `buffer` is used again.
   std::string_view read(std::uint64_t offset, std::uint64_t count, std::vector<char>& buffer) const;
   void append(std::string_view bytes);
@@ -70,12 +73,13 @@ class RecordWalk {
 [[nodiscard]] bool is_plausible(const perf_event_header& head);
 
 struct Expansion {
-  Input records;
+  Input records = Input::temporary();
   bool complete = true;
+  std::uint64_t text_bytes = 0;  ///< What a program printed into the pipe after the last record.
 };
 
-/// Copies the records of the pipe format, or compressed ones, into a file of plain records. Those that describe the
+/// Appends the records of the pipe format, or compressed ones, to a file of plain records. Those that describe the
 /// file go into `header` instead.
-[[nodiscard]] Expansion expand(const Input& input, Section data, ProfileHeader& header);
+void expand(const Input& input, Section data, ProfileHeader& header, Expansion& result);
 
 }  // namespace pmukit::perf_data

@@ -1,9 +1,11 @@
 #include "pmukit/pebs/perf_data/reader.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/parallel.hpp"
+#include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
 namespace perf_data {
@@ -23,6 +25,7 @@ struct Stretch {
   std::vector<PerfFile::Chunk> chunks;
   std::vector<TaskChange> changes;
   Losses losses;
+  unsigned modes = 0;  ///< A bit for each PERF_RECORD_MISC_* mode in which samples were taken.
 };
 
 /// Scans the records that start from `begin` to before `limit`.
@@ -40,9 +43,10 @@ Stretch scan_stretch(const Input& input, const RecordDecoder& decoder, std::uint
       chunk = {.offset = at};
     }
     chunk.bytes += record.size();
-    const std::uint32_t type = load<perf_event_header>(record.data()).type;
+    const auto [type, misc, size] = load<perf_event_header>(record.data());
     if (type == PERF_RECORD_SAMPLE) {
-      const bool has_time = time_at != 0 && record.size() >= time_at + sizeof(std::uint64_t);
+      stretch.modes |= 1U << (misc & PERF_RECORD_MISC_CPUMODE_MASK);
+      const bool has_time = time_at != 0 && size >= time_at + sizeof(std::uint64_t);
       chunk.earliest = std::min(chunk.earliest, has_time ? load<std::uint64_t>(record.data() + time_at) : at);
       ++chunk.sample_records;
     } else if (type == compressed_record || type == compressed2_record) {
@@ -84,10 +88,25 @@ bool fits(const Input& input, Section section) {
   return section.offset <= input.size() && section.size <= input.size() - section.offset;
 }
 
+/// The files of records that go with a header of `perf record --threads`. `path` is that header or its folder.
+std::vector<std::string> parts_of(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::is_directory(path, error)
+                                           ? std::filesystem::path(path)
+                                           : std::filesystem::absolute(path).parent_path();
+  std::vector<std::string> parts;
+  for (const std::string& name : list_folder(folder)) {
+    constexpr std::string_view prefix = "data.";
+    if (name.starts_with(prefix) && to_number(name.substr(prefix.size()), 10)) parts.push_back(folder / name);
+  }
+  return parts;
+}
+
 }  // namespace
 }  // namespace perf_data
 
-PerfFile::PerfFile(std::string name, perf_data::Input input) : name_(std::move(name)), input_(std::move(input)) {
+PerfFile::PerfFile(std::string name, perf_data::Input input)
+    : name_(std::move(name)), input_(std::move(input)), written_at_(input_.written_at()) {
   try {
     const perf_data::Section data = read_header();
     perf_data::name_events(header_);
@@ -114,9 +133,6 @@ perf_data::Section PerfFile::read_header() {
   }
   if (got < sizeof head) bad_input("{} is truncated inside its header, so it holds no samples", name_);
   if (head.size < sizeof head || head.data.offset < sizeof head) throw Damage{"its header is malformed"};
-  if (has_feature(head, folder_feature)) {
-    bad_input("{} is one part of a 'perf record --threads' folder. Join the parts with 'perf inject'", name_);
-  }
   read_events(head);
   // A recording that was killed still has the size 0 that it began with.
   truncated_ = head.data.size == 0 || !fits(input_, head.data);
@@ -126,6 +142,7 @@ perf_data::Section PerfFile::read_header() {
   } else {
     read_features(head);
   }
+  if (has_feature(head, folder_feature)) return expand(head.data, parts_of(name_));
   return has_feature(head, compressed_feature) ? expand(head.data) : head.data;
 }
 
@@ -168,8 +185,14 @@ void PerfFile::read_features(const perf_data::FileHeader& head) {
   }
 }
 
-perf_data::Section PerfFile::expand(perf_data::Section data) {
-  perf_data::Expansion expansion = perf_data::expand(input_, data, header_);
+perf_data::Section PerfFile::expand(perf_data::Section data, const std::vector<std::string>& parts) {
+  perf_data::Expansion expansion;
+  perf_data::expand(input_, data, header_, expansion);
+  for (const std::string& path : parts) {
+    const perf_data::Input part(path);
+    perf_data::expand(part, {0, part.size()}, header_, expansion);
+  }
+  text_bytes_ = expansion.text_bytes;
   truncated_ = truncated_ || !expansion.complete;
   if (truncated_ && header_.events.empty()) bad_input("{} is truncated before its list of events", name_);
   input_ = std::move(expansion.records);
@@ -199,6 +222,7 @@ void PerfFile::scan(perf_data::Section data) {
     chunks_.insert(chunks_.end(), stretch.chunks.begin(), stretch.chunks.end());
     std::move(stretch.changes.begin(), stretch.changes.end(), std::back_inserter(changes_));
     losses_ += stretch.losses;
+    has_kernel_samples_ = has_kernel_samples_ || (stretch.modes >> PERF_RECORD_MISC_KERNEL & 1) != 0;
   }
   if (position != end && !truncated_) throw Damage{fmt::format("the record at byte {} runs past the end", position)};
   std::stable_sort(changes_.begin(), changes_.end(), [](const auto& a, const auto& b) { return a.moment < b.moment; });
@@ -210,10 +234,11 @@ std::uint64_t PerfFile::lost() const {
   return repeated ? std::max(losses_.overrun, losses_.dropped) : losses_.overrun + losses_.dropped;
 }
 
-std::vector<Sample>& PerfFile::Reader::read(std::size_t chunk) {
+std::vector<Sample>& PerfFile::Reader::read(std::size_t chunk, std::vector<SampleStack>* stacks) {
   const Chunk& place = file_.chunks_[chunk];
   try {
-    file_.decoder_->decode(file_.input_.read(place.offset, place.bytes, buffer_), place.offset, counters_, samples_);
+    file_.decoder_->decode(file_.input_.read(place.offset, place.bytes, buffer_), place.offset, counters_, samples_,
+                           stacks);
   } catch (const perf_data::Damage& damage) {
     file_.reject(damage);
   }

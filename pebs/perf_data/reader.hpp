@@ -11,8 +11,9 @@
 
 namespace pmukit {
 
-/// A perf.data file: plain, piped or compressed. Opening it takes one pass, which finds all that is not a sample and
-/// cuts the records into chunks; threads can then decode chunks in any order. Damage is bad input.
+/// A perf.data file: plain, piped, compressed, or a folder with a part for each thread of the recorder. Opening it
+/// takes one pass, which finds all that is not a sample and cuts the records into chunks; threads can then decode
+/// chunks in any order. Damage is bad input.
 class PerfFile {
  public:
   struct Chunk {
@@ -26,8 +27,9 @@ class PerfFile {
   class alignas(64) Reader {
    public:
     explicit Reader(const PerfFile& file) : file_(file) {}
-    /// Valid until the next call. Chunks must come in order if the file is not `divisible`.
-    std::vector<Sample>& read(std::size_t chunk);
+    /// Valid until the next call. Chunks must come in order if the file is not `divisible`. `stacks`, if given,
+    /// gets an entry for each sample.
+    std::vector<Sample>& read(std::size_t chunk, std::vector<SampleStack>* stacks = nullptr);
 
    private:
     const PerfFile& file_;
@@ -47,6 +49,11 @@ class PerfFile {
   [[nodiscard]] std::span<const TaskChange> changes() const { return changes_; }
   [[nodiscard]] std::span<const Chunk> chunks() const { return chunks_; }
   [[nodiscard]] bool truncated() const { return truncated_; }
+  /// The text that follows the records of a piped file.
+  [[nodiscard]] std::uint64_t text_bytes() const { return text_bytes_; }
+  /// In nanoseconds since 1970.
+  [[nodiscard]] std::int64_t written_at() const { return written_at_; }
+  [[nodiscard]] bool has_kernel_samples() const { return has_kernel_samples_; }
   [[nodiscard]] std::uint64_t lost() const;
   [[nodiscard]] std::uint64_t throttles() const { return losses_.throttles; }
   /// Whether its records can be ordered by time.
@@ -63,18 +70,21 @@ class PerfFile {
   [[nodiscard]] perf_data::Section read_header();
   void read_events(const perf_data::FileHeader& head);
   void read_features(const perf_data::FileHeader& head);
-  [[nodiscard]] perf_data::Section expand(perf_data::Section data);
+  [[nodiscard]] perf_data::Section expand(perf_data::Section data, const std::vector<std::string>& parts = {});
   void scan(perf_data::Section data);
   [[noreturn]] void reject(const perf_data::Damage& damage) const;
 
   std::string name_;
   perf_data::Input input_;
+  std::int64_t written_at_;
   ProfileHeader header_;
   std::optional<perf_data::RecordDecoder> decoder_;
   std::vector<TaskChange> changes_;
   std::vector<Chunk> chunks_;
   Losses losses_;
+  std::uint64_t text_bytes_ = 0;
   bool truncated_ = false;
+  bool has_kernel_samples_ = false;
 };
 
 }  // namespace pmukit

@@ -75,21 +75,35 @@ std::string_view take_counters(Cursor& cursor, const perf_event_attr& attr) {
   return cursor.take(count, counter_words(attr) * word_bytes);
 }
 
-void skip_registers(Cursor& cursor, std::uint64_t mask) {
-  if (cursor.u64() != PERF_SAMPLE_REGS_ABI_NONE) cursor.take(std::popcount(mask), word_bytes);
+std::string_view take_registers(Cursor& cursor, std::uint64_t abi, std::uint64_t mask) {
+  return cursor.take(abi != PERF_SAMPLE_REGS_ABI_NONE ? std::popcount(mask) : 0, word_bytes);
 }
 
-void skip_stacks(Cursor& cursor, const perf_event_attr& attr) {
-  if (samples_field(attr, PERF_SAMPLE_CALLCHAIN)) cursor.take(cursor.u64(), word_bytes);
+SampleStack take_stack(Cursor& cursor, const perf_event_attr& attr) {
+  SampleStack stack;
+  if (samples_field(attr, PERF_SAMPLE_CALLCHAIN)) stack.chain = cursor.take(cursor.u64(), word_bytes);
   if (samples_field(attr, PERF_SAMPLE_RAW)) cursor.take(cursor.u32());
   if (samples_field(attr, PERF_SAMPLE_BRANCH_STACK)) {
     const std::uint64_t branches = cursor.u64();
     if ((attr.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) cursor.u64();
-    cursor.take(branches, sizeof(perf_branch_entry));
+    stack.branches = cursor.take(branches, sizeof(perf_branch_entry));
     if ((attr.branch_sample_type & branch_counters) != 0) cursor.take(branches, word_bytes);
   }
-  if (samples_field(attr, PERF_SAMPLE_REGS_USER)) skip_registers(cursor, attr.sample_regs_user);
-  if (samples_field(attr, PERF_SAMPLE_STACK_USER) && !cursor.take(cursor.u64()).empty()) cursor.u64();
+  if (samples_field(attr, PERF_SAMPLE_REGS_USER)) {
+    stack.abi = cursor.u64();
+    stack.registers = take_registers(cursor, stack.abi, attr.sample_regs_user);
+  }
+  if (samples_field(attr, PERF_SAMPLE_STACK_USER)) stack.memory = cursor.take(cursor.u64());
+  if (!stack.memory.empty()) stack.memory = stack.memory.substr(0, cursor.u64());  // The kernel could copy only these.
+  return stack;
+}
+
+/// What take_stack() reads as no stack at all.
+void append_empty_stack(Builder& record, const perf_event_attr& attr) {
+  if (samples_field(attr, PERF_SAMPLE_CALLCHAIN)) record.u64(0);
+  if (samples_field(attr, PERF_SAMPLE_BRANCH_STACK)) record.u64(0);
+  if (samples_field(attr, PERF_SAMPLE_REGS_USER)) record.u64(PERF_SAMPLE_REGS_ABI_NONE);
+  if (samples_field(attr, PERF_SAMPLE_STACK_USER)) record.u64(0);
 }
 
 void read_mapping(Cursor& cursor, const perf_event_header& head, TaskChange& change) {
@@ -228,22 +242,25 @@ void RecordDecoder::split_by_counter(std::string_view values, Counters& counters
   }
 }
 
-void RecordDecoder::decode_variable(std::string_view rest, Counters& counters, std::vector<Sample>& samples) const {
+SampleStack RecordDecoder::decode_variable(std::string_view rest, Counters& counters,
+                                           std::vector<Sample>& samples) const {
   Sample& sample = samples.back();
   const perf_event_attr& attr = *layouts_[sample.event].attr;
   Cursor cursor(rest, "a sample");
   const std::string_view values = samples_field(attr, PERF_SAMPLE_READ) ? take_counters(cursor, attr) : "";
-  skip_stacks(cursor, attr);
+  const SampleStack stack = take_stack(cursor, attr);
   if (samples_field(attr, PERF_SAMPLE_WEIGHT_TYPE)) set_weight(sample, attr, cursor.u64());
   if (samples_field(attr, PERF_SAMPLE_DATA_SRC)) sample.source = {cursor.u64()};
   if (samples_field(attr, PERF_SAMPLE_TRANSACTION)) cursor.u64();
-  if (samples_field(attr, PERF_SAMPLE_REGS_INTR)) skip_registers(cursor, attr.sample_regs_intr);
+  if (samples_field(attr, PERF_SAMPLE_REGS_INTR)) take_registers(cursor, cursor.u64(), attr.sample_regs_intr);
   if (samples_field(attr, PERF_SAMPLE_PHYS_ADDR)) sample.physical = cursor.u64();
   if (samples_field(attr, PERF_SAMPLE_READ)) split_by_counter(values, counters, samples);
+  return stack;
 }
 
 void RecordDecoder::decode(std::string_view records, std::uint64_t position, Counters& counters,
-                           std::vector<Sample>& samples) const {
+                           std::vector<Sample>& samples, std::vector<SampleStack>* stacks) const {
+  if (stacks != nullptr) stacks->clear();
   // The last samples are overwritten, not cleared and made anew, which would take as long as decoding them.
   std::size_t count = 0;
   const std::size_t id_at = layouts_.size() > 1 ? layouts_[0].id : 0;
@@ -266,30 +283,36 @@ void RecordDecoder::decode(std::string_view records, std::uint64_t position, Cou
     sample.misc = head.misc;
     if (!layout.variable) continue;
     samples.resize(count);
-    decode_variable({record + layout.fixed_bytes, records.data() + at}, counters, samples);
+    if (stacks != nullptr) stacks->resize(count - 1);
+    const SampleStack stack = decode_variable({record + layout.fixed_bytes, records.data() + at}, counters, samples);
     count = samples.size();
+    if (stacks != nullptr) stacks->resize(count, stack);
   }
   samples.resize(count);
+  if (stacks != nullptr) stacks->resize(count);
 }
 
 std::string sample_record(const perf_event_attr& attr, std::uint64_t id, const Sample& sample) {
-  const SampleLayout at(attr);
-  std::string record(at.fixed_bytes, '\0');
-  const auto put = [&](std::uint16_t offset, std::uint64_t word) { std::memcpy(&record[offset], &word, sizeof word); };
-  const bool in_parts = samples_field(attr, PERF_SAMPLE_WEIGHT_STRUCT);
-  put(at.id, id);
-  put(at.ip, sample.ip);
-  put(at.task, sample.pid | std::uint64_t{sample.tid} << 32);
-  put(at.time, sample.time);
-  put(at.address, sample.address);
-  put(at.cpu, sample.cpu);
-  put(at.period, sample.period);
-  put(at.weight, sample.weight | (in_parts ? std::uint64_t{sample.instruction_latency} << 32 : 0));
-  put(at.source, sample.source.word);
-  put(at.physical, sample.physical);
-  // Last, since fields that the event lacks were put here.
-  put(0, std::bit_cast<std::uint64_t>(perf_event_header{PERF_RECORD_SAMPLE, sample.misc, at.fixed_bytes}));
-  return record;
+  Builder record;
+  const auto put = [&](std::uint64_t field, std::uint64_t word) {
+    if (samples_field(attr, field)) record.u64(word);
+  };
+  put(PERF_SAMPLE_IDENTIFIER, id);
+  put(PERF_SAMPLE_IP, sample.ip);
+  put(PERF_SAMPLE_TID, sample.pid | std::uint64_t{sample.tid} << 32);
+  put(PERF_SAMPLE_TIME, sample.time);
+  put(PERF_SAMPLE_ADDR, sample.address);
+  put(PERF_SAMPLE_ID, id);
+  put(PERF_SAMPLE_STREAM_ID, id);
+  put(PERF_SAMPLE_CPU, sample.cpu);
+  put(PERF_SAMPLE_PERIOD, sample.period);
+  append_empty_stack(record, attr);
+  put(PERF_SAMPLE_WEIGHT, sample.weight);
+  put(PERF_SAMPLE_WEIGHT_STRUCT, sample.weight | std::uint64_t{sample.instruction_latency} << 32);
+  put(PERF_SAMPLE_DATA_SRC, sample.source.word);
+  put(PERF_SAMPLE_TRANSACTION, 0);
+  put(PERF_SAMPLE_PHYS_ADDR, sample.physical);
+  return record.record(PERF_RECORD_SAMPLE, sample.misc);
 }
 
 void append_sample_id(Builder& record, const perf_event_attr& attr, std::uint64_t id, const Sample& sample) {

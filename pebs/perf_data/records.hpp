@@ -28,8 +28,18 @@ struct Sample {
   std::uint16_t event = 0;  ///< Its index in ProfileHeader::events.
   std::uint16_t instruction_latency = 0;
   std::uint16_t misc = PERF_RECORD_MISC_USER;
+  std::uint32_t callers = 0;  ///< For a reader that follows stacks: its number for this one's.
 
   [[nodiscard]] int mode() const { return misc & PERF_RECORD_MISC_CPUMODE_MASK; }
+};
+
+/// The fields of a sample that tell of its callers, as its record holds them. Those that it lacks are empty.
+struct SampleStack {
+  std::string_view chain;     ///< Words: addresses, and the markers of their contexts.
+  std::string_view branches;  ///< perf_branch_entry, the newest first.
+  std::uint64_t abi = PERF_SAMPLE_REGS_ABI_NONE;
+  std::string_view registers;  ///< Of user mode: a word for each bit of sample_regs_user.
+  std::string_view memory;     ///< From its stack pointer up.
 };
 
 /// A record that changes what an address or a thread's number means.
@@ -90,13 +100,15 @@ class RecordDecoder {
   /// Whether a sample's period is the growth of a counter since the last, so that samples must be decoded in order.
   [[nodiscard]] bool reads_counters() const { return reads_counters_; }
   [[nodiscard]] std::optional<TaskChange> task_change(std::string_view record, std::uint64_t position) const;
-  /// Replaces `samples` with those of whole records that start at `position` of their file.
-  void decode(std::string_view records, std::uint64_t position, Counters& counters, std::vector<Sample>& samples) const;
+  /// Replaces `samples` with those of whole records that start at `position` of their file. If `stacks` is given, it
+  /// gets an entry for each, which points into `records`.
+  void decode(std::string_view records, std::uint64_t position, Counters& counters, std::vector<Sample>& samples,
+              std::vector<SampleStack>* stacks = nullptr) const;
 
  private:
   [[nodiscard]] std::uint16_t event_of(std::uint64_t id) const;
   [[nodiscard]] std::uint64_t moment_of(std::string_view record, std::uint64_t position) const;
-  void decode_variable(std::string_view rest, Counters& counters, std::vector<Sample>& samples) const;
+  SampleStack decode_variable(std::string_view rest, Counters& counters, std::vector<Sample>& samples) const;
   void split_by_counter(std::string_view values, Counters& counters, std::vector<Sample>& samples) const;
 
   std::vector<SampleLayout> layouts_;
@@ -108,7 +120,7 @@ class RecordDecoder {
   bool unfinished_;
 };
 
-/// A sample's record, for an event whose fields are all of fixed size.
+/// A sample's record, with no registers and no callers.
 [[nodiscard]] std::string sample_record(const perf_event_attr& attr, std::uint64_t id, const Sample& sample);
 /// What ends any other record of such an event.
 void append_sample_id(Builder& record, const perf_event_attr& attr, std::uint64_t id, const Sample& sample);

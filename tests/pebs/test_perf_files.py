@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import DATA, PMUKIT, needs_data, run, run_json
-from profiles import Profile, counts, needs_perf, perf, perf_counts, rows, samples
+from profiles import Profile, counts, needs_perf, needs_sampling, perf, perf_counts, rows, samples
 
 REAL = DATA / "perf-data"
 # From perf 6.1 and 6.3: samples and the sum of periods of each event that has any.
@@ -141,3 +141,23 @@ def test_samples_that_look_like_records_do_not_mislead_the_parallel_scan(tmp_pat
 @needs_perf
 def test_perf_reads_the_files_that_these_tests_write(hundred):
     assert perf("script", "-f", "-i", hundred, "-F", "ip").split() == [b"1000"] * 100
+
+
+@needs_data
+def test_text_after_the_end_of_a_piped_file_is_ignored_with_a_note(tmp_path):
+    name = "perf.data.piped.header_features_aligned-6.12"
+    for text in (b"ok\n", b"[ perf record: Woken up 1 times to write data ]\n"):
+        (tmp_path / "piped").write_bytes((REAL / name).read_bytes() + text)
+        report = run_json("report", tmp_path / "piped")
+        assert report["events"][0]["samples"] == TOTALS[name][0][0] and not report["files"][0]["truncated"]
+        assert any(f"{len(text)} bytes of text" in note for note in report["notes"])
+
+
+@needs_perf
+@needs_sampling
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_a_folder_of_perfs_threads_is_read(tmp_path, options):
+    perf("record", "-N", "--threads", *options, "-e", "page-faults:u", "-c", 1, "-o", tmp_path / "parts", "--", "ls")
+    theirs = perf_counts(tmp_path / "parts", "dso")
+    assert theirs and counts(tmp_path / "parts", "--by", "dso") == theirs
+    assert counts(tmp_path / "parts/data", "--by", "dso") == theirs

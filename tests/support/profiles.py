@@ -12,6 +12,9 @@ import pytest
 from harness import SOURCE, environment, run, run_json
 
 IP, TID, TIME, ADDR, CPU, PERIOD, WEIGHT, DATA_SRC, IDENTIFIER = (1 << n for n in (0, 1, 2, 3, 7, 8, 14, 15, 16))
+CALLCHAIN = 1 << 5
+USER, KERNEL, EXACT = 2, 1, 1 << 14
+USER_CONTEXT, KERNEL_CONTEXT = 2**64 - 512, 2**64 - 128
 L1, L3, DRAM, HITM = 2 | 0x0A << 5, 2 | 0x42 << 5, 2 | 0x82 << 5, 0x10 << 19
 STORE = 4 | 0x0A << 5
 
@@ -67,6 +70,23 @@ def compile_program(output, source, *flags):
     return output
 
 
+def tool(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True, **options).stdout
+
+
+def instructions(binary, name):
+    """The text of each instruction of a function by its address, as objdump has it."""
+    start, size = symbols(binary)[name]
+    listing = tool("objdump", "-d", "--no-show-raw-insn", f"--start-address={start}", f"--stop-address={start + size}",
+                   binary)
+    return {int(address, 16): text for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", listing, re.M)}
+
+
+def folded(*arguments):
+    lines = run("report", *arguments, "--format", "folded").stdout.splitlines()
+    return {stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)}
+
+
 def symbols(binary):
     """Address and size by name, as nm has them."""
     listing = subprocess.run(["nm", "-CS", "--defined-only", binary], capture_output=True, text=True, check=True).stdout
@@ -119,9 +139,11 @@ class Profile:
     def fork(self, child, parent, time):
         self.add(7, 0, struct.pack("<IIIIQ", child, parent, child, parent, time), child, time)
 
-    def sample(self, ip, time=1, pid=1, tid=None, event=0, address=0, cpu=0, period=1, weight=0, source=0, mode=2):
+    def sample(self, ip, time=1, pid=1, tid=None, event=0, address=0, cpu=0, period=1, weight=0, source=0, mode=2,
+               chain=()):
         values = ((IDENTIFIER, event + 1), (IP, ip), (TID, pid | (tid or pid) << 32), (TIME, time), (ADDR, address),
-                  (CPU, cpu), (PERIOD, period), (WEIGHT, weight), (DATA_SRC, source))
+                  (CPU, cpu), (PERIOD, period), *((CALLCHAIN, word) for word in (len(chain), *chain)),
+                  (WEIGHT, weight), (DATA_SRC, source))
         words = [value for field, value in values if self.fields & field]
         self.records.append(struct.pack(f"<IHH{len(words)}Q", 9, mode, 8 + 8 * len(words), *words))
 
@@ -140,6 +162,18 @@ class Profile:
         head = b"PERFILE2" + struct.pack("<6Q16xQ24x", *layout, 1 << 12)
         path.write_bytes(head + ids + table + data + struct.pack("<QQ", start + len(data) + 16, len(names)) + names)
         return path
+
+
+BASE = 0x555500000000
+
+
+def profile_of(binary, addresses, base=BASE):
+    """A sample at each of these addresses of objdump's."""
+    profile = Profile()
+    profile.load(binary, base)
+    for time, address in enumerate(addresses):
+        profile.sample(base + address, time + 1)
+    return profile.write(binary.with_suffix(".data"))
 
 
 def load_profile(threshold=3, **events):

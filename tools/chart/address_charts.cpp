@@ -3,7 +3,7 @@
 
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/code_charts.hpp"
-#include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/profile/label.hpp"
 
 namespace pmukit {
 namespace {
@@ -47,7 +47,8 @@ class AddressAxis {
     for (std::size_t spot = 0; spot < spots.size(); ++spot) {
       if (spot > 0) {
         const bool same_binary = spots.places[spot].binary() == spots.places[spot - 1].binary();
-        const std::uint64_t empty = (spots.address(spot) - spots.address(spot - 1)) / spots.bytes - 1;
+        const std::uint64_t empty =
+            std::max<std::uint64_t>((spots.address(spot) - spots.address(spot - 1)) / spots.bytes, 1) - 1;
         const double step = 1 + (same_binary ? std::min(static_cast<double>(empty), widest_gap) : library_gap);
         x += faint[spot] && faint[spot - 1] ? step * faint_width : step;
       }
@@ -69,6 +70,9 @@ class AddressAxis {
   [[nodiscard]] double column_width() const { return column_width_; }
   [[nodiscard]] bool thinned() const { return column_width_ > 1; }
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+  [[nodiscard]] const Column& column_of(std::size_t spot) const {
+    return *std::partition_point(columns_.begin(), columns_.end(), [&](const Column& one) { return one.end <= spot; });
+  }
 
  private:
   std::vector<double> middles_;
@@ -88,12 +92,16 @@ class AddressChart {
         regions_(spots.functions()) {
     series_.resize(std::min(series_.size(), series_colours));
     for (const SpotSeries* one : series_) scales_.push_back(100 / one->scale(normalize));
+    for (std::size_t series = 0; series < series_.size(); ++series) {
+      double& most = sign(series) > 0 ? tallest_up_ : tallest_down_;
+      most = std::max(most, series_[series]->scale(Normalize::max) * scales_[series]);
+    }
     const std::string subject =
         regions_.size() == 1 ? "in " + short_name(regions_[0].name, 2 * longest_label) : "along the code";
     if (regions_.size() <= most_functions_by_line && spots.bytes == 1)
       sections_ = std::exchange(regions_, spots.lines());
     const std::string thinning = axis_.thinned() ? "; each bar is the highest of its neighbours" : "";
-    chart_ = start_chart(fmt::format("{} {}", mirrored_ ? "Time against misses" : "Samples", subject),
+    chart_ = start_chart(fmt::format("{} {}", events_text(), subject),
                          fmt::format("{}: {}{}", file_names(*spots.profiles), spots.count_text(spots.size()), thinning),
                          spots.profiles->simulated(), 600);
     chart_.hover_by_column = true;
@@ -114,10 +122,21 @@ class AddressChart {
   }
 
  private:
+  [[nodiscard]] std::string events_text() const {
+    constexpr std::size_t most_named = 3;
+    std::vector<std::string> names;
+    for (const SpotSeries* one : series_) names.push_back(short_name(one->event, longest_label));
+    if (names.size() > most_named) names = {names[0], names[1], fmt::format("{} more", names.size() - 2)};
+    return mirrored_ ? names[0] + " against " + join(std::span(names).subspan(1), ", ") : join(names, ", ");
+  }
+
   [[nodiscard]] double height(std::size_t series, std::size_t spot) const {
     return series_[series]->values[spot] * scales_[series];
   }
   [[nodiscard]] double sign(std::size_t series) const { return mirrored_ && series > 0 ? -1 : 1; }
+
+  /// The highest bar in the half that a series is drawn in.
+  [[nodiscard]] double tallest(std::size_t series) const { return sign(series) > 0 ? tallest_up_ : tallest_down_; }
 
   [[nodiscard]] std::size_t peak(std::size_t series, std::size_t first, std::size_t end) const {
     const double* values = series_[series]->values.data();
@@ -128,7 +147,7 @@ class AddressChart {
     std::pair<double, std::size_t> best{-1, first};
     for (std::size_t series = 0; series < series_.size(); ++series) {
       const std::size_t spot = peak(series, first, end);
-      best = std::max(best, {height(series, spot), spot});
+      best = std::max(best, {height(series, spot) / tallest(series), spot});
     }
     return best.second;
   }
@@ -136,7 +155,6 @@ class AddressChart {
   // A column shows the highest of its spots, so that no peak is lost.
   void add_data() {
     chart_.add("# The place on the axis, the address, and each series in percent.\n$data << END");
-    double up = 0, down = 0;
     frame_.x = {0, axis_.length()};
     for (const AddressAxis::Column& column : axis_.columns()) {
       const std::size_t named = highest_peak(column.first, column.end);
@@ -146,7 +164,6 @@ class AddressChart {
         const std::size_t spot = peak(series, column.first, column.end);
         const double value = sign(series) * height(series, spot);
         line += fmt::format(" {:.5g}", value);
-        std::tie(down, up) = std::pair(std::min(down, value), std::max(up, value));
         if (height(series, spot) == height(series, named)) continue;
         hover +=
             fmt::format("\nbar of {}: {:.3g}% at {:#x}", series_[series]->name, std::abs(value), spots_.address(spot));
@@ -155,15 +172,17 @@ class AddressChart {
       chart_.hovers.push_back({frame_.pixel_x(column.x), frame_.top, std::move(hover)});
     }
     chart_.add("END");
-    const double room = up > down ? (up - down) * 0.04 : 1;
-    frame_.y = {mirrored_ ? down - room : 0, up + room};
+    // Each half has a scale of its own, on which its highest bar is 1 long.
+    constexpr double edge = 1.06;
+    frame_.y = {mirrored_ ? -edge : 0, edge};
   }
 
   void add_value_tics() {
-    const double step = round_step(frame_.y.high - frame_.y.low, 9);
-    std::vector<std::string> tics;
-    for (auto count = static_cast<int>(frame_.y.low / step); count * step <= frame_.y.high; ++count) {
-      tics.push_back(fmt::format("'{:.4g}' {:.6g}", std::abs(count * step), count * step));
+    std::vector<std::string> tics{"'0' 0"};
+    for (std::size_t series = 0; series < (mirrored_ ? 2 : 1); ++series) {
+      const double step = round_step(tallest(series), mirrored_ ? 6 : 9);
+      for (int count = 1; count * step <= tallest(series) * frame_.y.high; ++count)
+        tics.push_back(fmt::format("'{:.4g}' {:.6g}", count * step, sign(series) * count * step / tallest(series)));
     }
     chart_.add("set ytics ({}); unset xtics; set xzeroaxis lt 1 lc rgb '#666666'", join(tics, ", "));
   }
@@ -187,10 +206,19 @@ class AddressChart {
     }
   }
 
+  /// Where bars are thinned, the one over a region's peak may be a neighbour's. Its name would then mislead.
+  [[nodiscard]] bool owns_its_bar(const SpotRun& region) const {
+    const AddressAxis::Column& column = axis_.column_of(highest_peak(region.first, region.end));
+    const std::size_t shown = highest_peak(column.first, column.end);
+    return shown >= region.first && shown < region.end;
+  }
+
   // The hottest get their names first. A name that has no room under its peak moves aside, and a line leads to it.
   void add_regions() {
     std::vector<std::pair<double, const SpotRun*>> by_heat;
-    for (const SpotRun& region : regions_) by_heat.emplace_back(spots_.heat(region), &region);
+    for (const SpotRun& region : regions_) {
+      if (owns_its_bar(region)) by_heat.emplace_back(spots_.heat(region), &region);
+    }
     std::stable_sort(by_heat.begin(), by_heat.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
     by_heat.resize(std::min(by_heat.size(), most_labels));
     std::erase_if(by_heat,
@@ -198,7 +226,7 @@ class AddressChart {
     std::sort(by_heat.begin(), by_heat.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
     std::vector<double> peaks, places;
     for (const auto& entry : by_heat) {
-      peaks.push_back(frame_.pixel_x(axis_.at(highest_peak(entry.second->first, entry.second->end))));
+      peaks.push_back(frame_.pixel_x(axis_.column_of(highest_peak(entry.second->first, entry.second->end)).x));
       places.push_back(std::max(peaks.back(), places.empty() ? 0 : places.back() + label_spacing));
     }
     for (std::size_t i = places.size(); i-- > 0;) {
@@ -223,7 +251,8 @@ class AddressChart {
       const double shift =
           series < first_shared ? 0 : (static_cast<double>(series - first_shared) + 0.5) / sharers - 0.5;
       const std::string_view colour = series_colour(series);
-      const std::string place = fmt::format("($1{0:+.6g}):(${1} != 0 ? ${1} : NaN)", shift * width, series + 3);
+      const std::string place =
+          fmt::format("($1{0:+.6g}):(${1} != 0 ? ${1} / {2:.6e} : NaN)", shift * width, series + 3, tallest(series));
       plots.push_back(pixels / sharers > 3
                           ? fmt::format("$data using {}:({:.6g}) with boxes fs solid noborder lc rgb '{}' notitle",
                                         place, width / sharers, colour)
@@ -243,6 +272,7 @@ class AddressChart {
   std::vector<SpotRun> sections_;  ///< Named above the plot,
   std::vector<SpotRun> regions_;   ///< and below it.
   std::vector<double> scales_;
+  double tallest_up_ = 0, tallest_down_ = 0;
   ChartFrame frame_{.left = 80, .right = 860, .top = 116, .bottom = 430};
   Chart chart_;
 };

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/profile/profiles.hpp"
-#include "pmukit/tools/profile/report.hpp"
-#include "pmukit/tools/results/value.hpp"
+#include "pmukit/tools/profile/label.hpp"
+#include "pmukit/tools/results/html.hpp"
 
 namespace pmukit {
 
@@ -20,7 +20,19 @@ void ChartFrame::apply(Chart& chart) const {
   chart.add("set tmargin at screen {:.4f}; set bmargin at screen {:.4f}", 1 - top / chart.height,
             1 - bottom / chart.height);
   chart.add("set xrange [{:.8g}:{:.8g}]; set yrange [{:.8g}:{:.8g}]", x.low, x.high, y.low, y.high);
-  if (x.logarithmic) chart.add("set logscale x 2; set xtics 2; unset mxtics");
+  if (!x.logarithmic) return;
+  // Powers of two are too few on an axis of a few octaves. That gets even steps, over each octave or over all of it.
+  constexpr double many_octaves = 5;
+  const double octaves = std::log2(x.high / x.low);
+  chart.add("set logscale x 2; set xtics 2; unset mxtics");
+  if (octaves >= many_octaves || !(octaves > 0)) return;
+  std::vector<std::string> tics;
+  const auto step_at = [&](double value) {
+    return octaves < 2 ? round_step(x.high - x.low, 10) : std::exp2(std::floor(std::log2(value))) / 2;
+  };
+  double tic = std::ceil(x.low / step_at(x.low)) * step_at(x.low);
+  while (tic <= x.high) tics.push_back(fmt::format("{:.8g}", std::exchange(tic, tic + step_at(tic))));
+  chart.add("set xtics ({})", join(tics, ", "));
 }
 
 Chart start_chart(std::string title, std::string_view subtitle, bool simulated, int height) {
@@ -44,12 +56,6 @@ void add_text(Chart& chart, double x, double y, std::string_view text, std::stri
 void add_legend(Chart& chart, const ChartFrame& frame) {
   chart.add("set key at screen {:.4f},{:.4f} left top horizontal Left reverse samplen 1.5 noenhanced",
             frame.left / chart.width, 1 - 54.0 / chart.height);
-}
-
-std::string clean_text(std::string_view text) {
-  const bool ascii = std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
-  // The JSON writer replaces what is not UTF-8.
-  return printable(ascii ? std::string(text) : parse_json(to_json(text), "a label").text());
 }
 
 // Double quotes, since gnuplot has no way to start a single-quoted string with a quote.

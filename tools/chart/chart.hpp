@@ -61,8 +61,6 @@ void add_legend(Chart& chart, const ChartFrame& frame);
 
 /// A gnuplot string that holds exactly this text: it runs nothing, and ends nowhere else.
 [[nodiscard]] std::string gnuplot_string(std::string_view text);
-/// Text without control characters and without bytes that are not UTF-8.
-[[nodiscard]] std::string clean_text(std::string_view text);
 /// "#rrggbb", from a palette that colour-blind readers can tell apart; it repeats.
 [[nodiscard]] std::string_view series_colour(std::size_t index);
 inline constexpr std::size_t series_colours = 8;

@@ -1,17 +1,17 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "pmukit/msr/support/data_files.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/code_charts.hpp"
+#include "pmukit/tools/chart/flame_graph.hpp"
 #include "pmukit/tools/chart/gnuplot.hpp"
 #include "pmukit/tools/chart/latency_charts.hpp"
 #include "pmukit/tools/chart/profile_charts.hpp"
-#include "pmukit/tools/profile/report.hpp"
-#include "pmukit/tools/results/terminal.hpp"
+#include "pmukit/tools/profile/annotate.hpp"
+#include "pmukit/tools/results/html.hpp"
 
 namespace pmukit {
 
@@ -19,9 +19,8 @@ std::span<const DataFile> chart_data();
 
 namespace {
 
-constexpr std::size_t most_close_ups = 6;
-constexpr double least_close_up_share = 0.02;
-constexpr std::size_t close_up_lines = 8;
+constexpr std::size_t most_listings = 6;
+constexpr double least_listed_share = 0.02;
 constexpr std::size_t most_page_rows = 1000;
 
 std::string_view page_part(std::string_view name) {
@@ -29,33 +28,11 @@ std::string_view page_part(std::string_view name) {
   return std::find_if(files.begin(), files.end(), [&](const DataFile& file) { return file.path == name; })->text;
 }
 
-std::string html_text(std::string_view text) {
-  std::string escaped;
-  for (const char c : clean_text(text)) {
-    escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : c == '"' ? "&quot;" : std::string(1, c);
-  }
-  return escaped;
-}
-
-std::string html_table(const Table& table) {
-  std::string head;
-  std::vector<std::string> rows(table.rows.size());
-  for (std::size_t column = 0; column < table.columns.size(); ++column) {
-    const auto any_row = [&](auto test) {
-      return std::any_of(table.rows.begin(), table.rows.end(), [&](const auto& row) { return test(row[column]); });
-    };
-    const Show show = table.columns[column].show;
-    if (show == Show::hidden || !any_row([](const Value& cell) { return !cell.is_null(); })) continue;
-    const char* style = any_row([](const Value& cell) { return cell.number().has_value(); }) ? " class=\"number\"" : "";
-    head += fmt::format("<th{}>{}</th>", style, html_text(table.columns[column].name));
-    for (std::size_t row = 0; row < rows.size(); ++row)
-      rows[row] += fmt::format("<td{}>{}</td>", style, html_text(show_value(table.rows[row][column], show)));
-  }
-  if (rows.empty()) return "";
-  const std::string caption = table.title.empty() ? "" : "<caption>" + html_text(table.title) + "</caption>";
-  return fmt::format(
-      "<div class=\"table\"><table>{}<thead><tr>{}</tr></thead><tbody>\n<tr>{}</tr></tbody></table></div>\n", caption,
-      head, join(rows, "</tr>\n<tr>"));
+/// As the content of a script element, which no name may end.
+std::string embedded_json(const Value& value) {
+  std::string json;
+  for (const char c : to_json(value)) json += c == '<' ? "\\u003c" : std::string(1, c);
+  return json;
 }
 
 /// gnuplot's drawing without its XML heading, and the data of its hovers.
@@ -66,10 +43,8 @@ std::string html_figure(const Chart& chart) {
   Value::List points;
   for (const Chart::Hover& hover : chart.hovers)
     points.emplace_back(Value::List{std::round(hover.x * 10) / 10, std::round(hover.y), hover.text});
-  std::string json;
-  for (const char c : to_json(Value::Map{{"byColumn", chart.hover_by_column}, {"points", std::move(points)}})) {
-    json += c == '<' ? "\\u003c" : std::string(1, c);  // No name may end the script.
-  }
+  const std::string json =
+      embedded_json(Value::Map{{"byColumn", chart.hover_by_column}, {"points", std::move(points)}});
   return fmt::format(
       "<figure><svg viewBox=\"0 0 {} {}\" role=\"img\" aria-label=\"{}\">{}<script "
       "type=\"application/json\">{}</script></figure>\n",
@@ -93,28 +68,37 @@ std::string html_sources(const Profiles& profiles) {
   return html;
 }
 
-std::vector<SpotRun> hottest(const Spots& spots, std::vector<SpotRun> runs, std::size_t most) {
-  std::vector<std::pair<double, std::size_t>> order;
-  for (std::size_t i = 0; i < runs.size(); ++i) order.emplace_back(-spots.heat(runs[i]), i);
-  std::sort(order.begin(), order.end());
-  std::vector<SpotRun> chosen;
-  for (std::size_t i = 0; i < std::min(most, order.size()); ++i) chosen.push_back(std::move(runs[order[i].second]));
-  return chosen;
+std::string html_listings(Profiles& profiles, const SampleChoice& choice, std::vector<std::string>& notes) {
+  const Reduction by_function(profiles, {.top = 0, .choice = choice, .percentiles = false});
+  std::vector<Reduction::RowId> hot;
+  for (const Reduction::RowId row : by_function.rows()) {
+    const auto is_hot = [&](const ReducedEvent& event) {
+      return event.share(by_function.totals(row, event)) >= least_listed_share;
+    };
+    if (hot.size() == most_listings ||
+        (!hot.empty() && std::none_of(by_function.events().begin(), by_function.events().end(), is_hot)))
+      break;
+    if (by_function.label(row, 0).name != unknown_label) hot.push_back(row);
+  }
+  if (hot.empty()) return "<p>No sampled function has a name.</p>\n";
+  const Listings listings = list_functions(by_function, hot);
+  notes = listings.notes;
+  std::string html =
+      "<p>The shares of instructions are of their function. Stretches with hardly any samples are left out.</p>\n";
+  for (const Listing& listing : listings.functions) {
+    html += fmt::format("<h3>{}</h3>\n<div class=\"listing\">{}</div>\n", html_text(listing.function.full_text()),
+                        html_table(listing_table(listings, listing, ListingExtent::around_samples)));
+  }
+  return html;
 }
 
-Table line_table(const Spots& function) {
-  const Spots lines = function.merged(function.lines(), "line");
-  std::vector<SpotRun> runs;
-  for (std::size_t line = 0; line < lines.size(); ++line) runs.push_back({line, line + 1, lines.names[line]});
-  Table table;
-  for (const SpotSeries& series : lines.series) table.columns.push_back({series.name, Show::percent});
-  table.columns.push_back({"line or address"});
-  for (const SpotRun& run : hottest(lines, runs, close_up_lines)) {
-    std::vector<Value>& row = table.rows.emplace_back();
-    for (const SpotSeries& series : lines.series) row.emplace_back(series.values[run.first] / series.total);
-    row.emplace_back(run.name);
-  }
-  return table;
+std::string html_flame_graph(const Value& data) {
+  return fmt::format(R"(<h2 id="stacks">Flame graph</h2>
+<p>Each function lies on its caller, in the colour of its binary. Click one to zoom. Width is <select id="flame-measure" aria-label="what width stands for"></select></p>
+<div id="flame"></div><script id="flame-data" type="application/json">{}</script><script>
+{}</script>
+)",
+                     embedded_json(data), page_part("flame.js"));
 }
 
 /// Text with charts between its pieces, which gnuplot draws side by side at the end.
@@ -148,34 +132,36 @@ void add_charts(HtmlPage& page, Profiles& profiles, const ReportOptions& options
     page.add(xy_chart(instructions.merged(functions, "function"), normalize));
   }
   for (Chart& chart : latency_charts(profiles, options.choice)) page.add(std::move(chart));
-  page.add("<h2 id=\"functions\">Hot functions</h2>\n<p>Shares are of the whole profile.</p>\n");
-  bool first = true;
-  for (const SpotRun& run : hottest(instructions, functions, most_close_ups)) {
-    if (!std::exchange(first, false) && instructions.heat(run) < least_close_up_share) break;
-    const Spots function = instructions.part(run);
-    page.add("<h3>" + html_text(run.name) + "</h3>\n");
-    page.add(iceberg_chart(function, normalize));
-    page.add(html_table(line_table(function)));
-  }
 }
 
 /// What was asked for, then the keys that say most about such samples, each with the events that have it.
 std::vector<ReportOptions> table_options(const Profiles& profiles, ReportOptions asked) {
   asked.top = std::min(asked.top != 0 ? asked.top : most_page_rows, most_page_rows);
   std::vector<ReportOptions> all{asked};
-  const auto offer = [&](const char* key, std::uint64_t field) {
+  const auto offer = [&](const char* key, bool inclusive, auto serves) {
     ReportOptions options = asked;
     options.by = {key};
+    options.inclusive = inclusive;
     options.choice.events.clear();
     for (const std::size_t index : asked.choice.chosen_events(profiles)) {
-      if (profiles.events()[index].recorded->has(field)) options.choice.events.push_back(profiles.events()[index].name);
+      if (serves(profiles.events()[index])) options.choice.events.push_back(profiles.events()[index].name);
     }
-    if (options.by != asked.by && !options.choice.events.empty()) all.push_back(std::move(options));
+    const bool was_asked = options.by == asked.by && inclusive == asked.inclusive;
+    if (!was_asked && !options.choice.events.empty()) all.push_back(std::move(options));
   };
-  offer("function", PERF_SAMPLE_IP);
-  offer("source", PERF_SAMPLE_DATA_SRC);
-  offer("symbol", PERF_SAMPLE_ADDR);
-  offer("cacheline", PERF_SAMPLE_DATA_SRC);
+  const auto with = [](std::uint64_t field) {
+    return [field](const Profiles::Event& event) { return event.recorded->has(field); };
+  };
+  const auto of_accesses = [](const Profiles::Event& event) { return event.recorded->samples_accesses(); };
+  constexpr bool own_code = false, with_callees = true;
+  offer("function", own_code, with(PERF_SAMPLE_IP));
+  offer("function", with_callees, with(PERF_SAMPLE_CALLCHAIN));
+  offer("source", own_code, with(PERF_SAMPLE_DATA_SRC));
+  offer("symbol", own_code, with(PERF_SAMPLE_ADDR));
+  offer("allocation", own_code,
+        [&](const Profiles::Event& event) { return of_accesses(event) && event.profile->file().header().allocations; });
+  offer("field", own_code, of_accesses);
+  offer("cacheline", own_code, with(PERF_SAMPLE_DATA_SRC));
   return all;
 }
 
@@ -192,15 +178,29 @@ std::string html_report(Profiles& profiles, const ReportOptions& report_options,
     has_samples = has_samples || !reduction.rows().empty();
     const std::string own_events = html_table(result.table("events"));
     if (events.empty()) events = own_events;
-    tables += "<h3>By " + html_text(join(options.by, ",")) + "</h3>\n";
+    tables +=
+        "<h3>By " + html_text(join(options.by, ",")) + (options.inclusive ? ", with what it calls" : "") + "</h3>\n";
     if (std::exchange(last_events, own_events) != own_events) tables += own_events;
     for (const Table& table : result.tables) tables += table.key != "events" ? html_table(table) : "";
   }
   HtmlPage body;
-  if (has_samples) add_charts(body, profiles, report_options, normalize);
+  std::string links;
+  std::vector<std::string> listing_notes;
+  if (has_samples) {
+    add_charts(body, profiles, report_options, normalize);
+    const Value flames = flame_graph(profiles, report_options.choice);
+    if (!flames.is_null()) body.add(html_flame_graph(flames));
+    body.add("<h2 id=\"functions\">Hot functions</h2>\n" +
+             html_listings(profiles, report_options.choice, listing_notes));
+    links = fmt::format(
+        R"(<nav><a href="#charts">Charts</a>{}<a href="#functions">Hot functions</a><a href="#tables">Tables</a></nav>)",
+        flames.is_null() ? "" : R"(<a href="#stacks">Flame graph</a>)");
+  }
   body.add(has_samples ? "<h2 id=\"tables\">Tables</h2>\n" + tables : "<p>There are no samples.</p>\n");
   std::string notes;
-  for (const std::string& note : profiles.notes()) notes += "<li>" + html_text(note) + "</li>";
+  for (const auto& texts : {profiles.notes(), listing_notes}) {
+    for (const std::string& note : texts) notes += "<li>" + html_text(note) + "</li>";
+  }
   if (report_options.choice.narrows_samples())
     notes += "<li>Filters are applied: totals and shares are of the chosen samples.</li>";
   return fmt::format(
@@ -217,10 +217,7 @@ std::string html_report(Profiles& profiles, const ReportOptions& report_options,
       profiles.simulated()
           ? "<p class=\"simulated\">These figures are simulated: they come from a model, not from hardware.</p>\n"
           : "",
-      has_samples
-          ? R"(<nav><a href="#charts">Charts</a><a href="#functions">Hot functions</a><a href="#tables">Tables</a></nav>)"
-          : "",
-      html_sources(profiles), events, notes.empty() ? "" : "<ul class=\"notes\">" + notes + "</ul>\n",
+      links, html_sources(profiles), events, notes.empty() ? "" : "<ul class=\"notes\">" + notes + "</ul>\n",
       std::move(body).finish(), page_part("page.js"));
 }
 

@@ -18,8 +18,8 @@ struct ChartOptions {
 [[nodiscard]] Normalize parse_normalize(std::string_view text);
 [[nodiscard]] Chart profile_chart(Profiles& profiles, const ChartOptions& options);
 
-/// One page that needs nothing else: the machine and command, the charts, a close-up of each hot function, and the
-/// tables of `report`'s options and of the other keys that the samples allow.
+/// One page that needs nothing else: the machine and command, the charts, a flame graph, a listing of each hot
+/// function, and the tables of `report`'s options and of the other keys that the samples allow.
 [[nodiscard]] std::string html_report(Profiles& profiles, const ReportOptions& report,
                                       Normalize normalize = Normalize::total);
 

@@ -6,6 +6,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/chart.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 #include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
@@ -26,22 +27,33 @@ bool measures_time(const ReducedEvent& event) {
 SpotSeries series_of(const ReducedEvent& event) {
   const char* unit = event.has_latency() ? "cycles of latency" : event.recorded->is_clock() ? "ns" : "events";
   const char* kind = event.has_latency() ? " (latency)" : measures_time(event) ? " (time)" : "";
-  return {event.name + kind, unit, false, event.measure(event.totals)};
+  return {event.name + kind, event.name, unit, false, event.measure(event.totals)};
 }
 
-/// Cuts spots into runs, at each change of `identity`. Only the first of a run is asked for its name.
-template <typename Identity, typename Name>
-std::vector<SpotRun> runs_by(const Spots& spots, Identity identity, Name name) {
+/// Cuts spots into runs, at each change of the value that `value_of` gives for a named key.
+template <typename ValueOf>
+std::vector<SpotRun> runs_by(const Spots& spots, ValueOf value_of) {
   std::vector<SpotRun> runs;
-  decltype(identity(CodePlace{})) last{};
+  std::vector<std::uint64_t> values;
   for (std::size_t spot = 0; spot < spots.places.size(); ++spot) {
-    const CodePlace place = spots.places[spot];
-    const bool changed = std::exchange(last, identity(place)) != last;
-    if (changed || spot == 0 || spots.places[spot - 1].binary() != place.binary())
-      runs.push_back({spot, spot, name(place)});
+    const std::uint64_t value = value_of(spots.places[spot]);
+    if (spot == 0 || value != values.back()) {
+      runs.push_back({spot, spot});
+      values.push_back(value);
+    }
     ++runs.back().end;
   }
+  Vocabulary& vocabulary = spots.profiles->vocabulary();
+  vocabulary.settle();
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const Label label = vocabulary.label({}, values[run]);
+    runs[run].name = label.name == unknown_label ? label.with_dso(label.name) : label.full_text();
+  }
   return runs;
+}
+
+std::uint64_t value_at(const Spots& spots, Key::Kind kind, CodePlace place) {
+  return spots.profiles->vocabulary().code_value(kind, place.binary(), place.address());
 }
 
 Binary& binary_at(const Spots& spots, CodePlace place) { return spots.profiles->binaries()[place.binary()]; }
@@ -53,7 +65,7 @@ const Symbol* function_at(const Spots& spots, CodePlace place) {
 Spots without_spots(const Spots& spots) {
   Spots empty{spots.profiles, spots.noun, spots.bytes};
   for (const SpotSeries& series : spots.series)
-    empty.series.push_back({series.name, series.unit, series.derived, series.total});
+    empty.series.push_back({series.name, series.event, series.unit, series.derived, series.total});
   return empty;
 }
 
@@ -83,8 +95,9 @@ std::string Spots::name(std::size_t spot) const {
   std::string where = fmt::format("{} {:#x}", binary.name(), address(spot));
   const Symbol* function = function_at(*this, place);
   if (function == nullptr) return where;
-  const auto offset = static_cast<std::int64_t>(place.address() - binary.start_of(*function));
-  return fmt::format("{}{:+#x} ({})", profiles->binaries().demangled(function->raw_name), offset, where);
+  const auto offset = static_cast<std::int64_t>(place.address() - function->address);
+  const Label label = profiles->vocabulary().label({}, value_at(*this, Key::Kind::function, place));
+  return fmt::format("{}{:+#x} ({})", label.text(), offset, where);
 }
 
 std::string Spots::values_text(std::size_t spot) const {
@@ -105,42 +118,21 @@ double Spots::heat(const SpotRun& run) const {
 }
 
 std::vector<SpotRun> Spots::binaries() const {
-  return runs_by(
-      *this, [](CodePlace place) { return place.binary(); },
-      [&](CodePlace place) { return binary_at(*this, place).name(); });
+  return runs_by(*this, [&](CodePlace place) { return profiles->vocabulary().code_value(Key::Kind::dso, place); });
 }
 
 std::vector<SpotRun> Spots::functions() const {
-  const auto name = [&](CodePlace place) {
-    const Symbol* function = function_at(*this, place);
-    return function != nullptr ? profiles->binaries().demangled(function->raw_name)
-                               : "[unknown] in " + binary_at(*this, place).name();
-  };
-  return runs_by(
-      *this, [&](CodePlace place) { return function_at(*this, place); }, name);
+  return runs_by(*this, [&](CodePlace place) { return value_at(*this, Key::Kind::function, place); });
 }
 
 std::vector<SpotRun> Spots::lines() const {
-  const auto identity = [&](CodePlace place) {
-    const SourceLine source = binary_at(*this, place).line(place.address());
+  return runs_by(*this, [&](CodePlace place) {
     // Without lines, the addresses themselves are the best names; but not a million of them.
     constexpr std::size_t most_named = 4096;
-    return std::pair(source.file.data(), source.file.empty() && size() <= most_named ? place.word : source.line);
-  };
-  const auto name = [&](CodePlace place) {
-    const SourceLine source = binary_at(*this, place).line(place.address());
-    return source.file.empty() ? hex(place.address()) : source.text();
-  };
-  return runs_by(*this, identity, name);
-}
-
-Spots Spots::part(const SpotRun& run) const {
-  Spots result = without_spots(*this);
-  result.places.assign(places.data() + run.first, places.data() + run.end);
-  for (std::size_t one = 0; one < series.size(); ++one) {
-    result.series[one].values.assign(series[one].values.data() + run.first, series[one].values.data() + run.end);
-  }
-  return result;
+    if (binary_at(*this, place).debug_info() != nullptr || size() > most_named)
+      return value_at(*this, Key::Kind::line, place);
+    return profiles->vocabulary().intern(Key::Kind::line, {{hex(place.address()), binary_at(*this, place).name()}});
+  });
 }
 
 Spots Spots::binned(std::uint64_t bin_bytes) const {
@@ -149,7 +141,8 @@ Spots Spots::binned(std::uint64_t bin_bytes) const {
   result.noun = bin_bytes > 1 ? "bin" : noun;
   double hottest = 0;
   for (std::size_t spot = 0; spot < places.size(); ++spot) {
-    if (spot == 0 || (result.places.back().word ^ places[spot].word) >= bin_bytes) {
+    if (spot == 0 || (places[spot - 1].word ^ places[spot].word) >= bin_bytes ||
+        function_at(*this, places[spot - 1]) != function_at(*this, places[spot])) {
       result.places.emplace_back();
       hottest = -1;
     }
@@ -191,7 +184,7 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
       asked.kind != Key::Kind::source && std::any_of(profiles.events().begin(), profiles.events().end(),
                                                      [&](const auto& e) { return tells_sources(*e.recorded); });
   if (by_source) options.by.emplace_back("source");
-  Reduction reduction(profiles, options);
+  const Reduction reduction(profiles, options);
   if (reduction.rows().empty()) bad_input("there are no samples to draw");
 
   std::vector<const ReducedEvent*> events;
@@ -207,8 +200,10 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
 
   Spots spots{&profiles, std::string(asked.is_code_address() ? "instruction" : asked.name()), 1};
   for (const ReducedEvent* event : events) spots.series.push_back(series_of(*event));
-  for (int cache = 1; cache <= 3 && loads != events.end(); ++cache)
-    spots.series.push_back({fmt::format("L{} misses", cache), "samples", true});
+  for (int cache = 1; cache <= 3 && loads != events.end(); ++cache) {
+    const std::string name = fmt::format("L{} misses", cache);
+    spots.series.push_back({name, name, "samples", true});
+  }
   std::optional<std::uint64_t> last;
   const std::span<const Reduction::RowId> rows = reduction.rows();
   for (const Reduction::RowId& row : rows) {
@@ -219,7 +214,7 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
       if (asked.is_code_address()) {
         spots.places.push_back({reduction.value(row, 0)});
       } else {
-        spots.names.push_back(reduction.label(row, 0).text);
+        spots.names.push_back(reduction.label(row, 0).full_text());
       }
       for (SpotSeries& series : spots.series) series.values.push_back(0);
     }
@@ -232,6 +227,7 @@ Spots read_spots(Profiles& profiles, const std::string& key, const SampleChoice&
     }
   }
   std::erase_if(spots.series, [](const SpotSeries& series) { return series.total == 0; });
+  if (asked.is_code_address()) std::ignore = spots.functions();  // So that each spot's name knows its namesakes.
   if (asked.kind == Key::Kind::bin) return spots.binned(asked.bytes);
   return spots;
 }

@@ -12,7 +12,8 @@ enum class Normalize { total, max };
 
 /// One measure over all spots: an event, or the misses of one cache among its samples.
 struct SpotSeries {
-  std::string name;  ///< With its unit: "cpu-clock (time)".
+  std::string name;   ///< With its unit: "cpu-clock (time)".
+  std::string event;  ///< Without.
   std::string unit;
   bool derived = false;
   double total = 0;  ///< Over the whole profile, also in a part of it.
@@ -25,7 +26,7 @@ struct SpotSeries {
 /// Neighbouring spots that have one name.
 struct SpotRun {
   std::size_t first = 0, end = 0;
-  std::string name;
+  std::string name;  ///< As the vocabulary has it, and so different for different things.
 };
 
 /// The rows of a report by one key, in the order of the key, as charts need them.
@@ -33,7 +34,8 @@ struct Spots {
   Profiles* profiles = nullptr;
   std::string noun;  ///< What each is: "function", "bin".
   std::uint64_t bytes = 0;
-  /// Only if the key is a code address. A bin is given by its hottest instruction, which also names it.
+  /// Only if the key is a code address. A bin is given by its hottest instruction, which also names it. One that
+  /// several functions lie in is a spot for each.
   std::vector<CodePlace> places;
   std::vector<std::string> names;  ///< Otherwise.
   std::vector<SpotSeries> series;  ///< That of time first.
@@ -53,7 +55,6 @@ struct Spots {
   [[nodiscard]] std::vector<SpotRun> binaries() const;
   [[nodiscard]] std::vector<SpotRun> functions() const;
   [[nodiscard]] std::vector<SpotRun> lines() const;
-  [[nodiscard]] Spots part(const SpotRun& run) const;
   [[nodiscard]] Spots binned(std::uint64_t bin_bytes) const;
   /// A spot for each name.
   [[nodiscard]] Spots merged(const std::vector<SpotRun>& runs, std::string new_noun) const;

@@ -4,7 +4,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/chart/code_charts.hpp"
-#include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/profile/label.hpp"
 
 namespace pmukit {
 namespace {
@@ -36,9 +36,9 @@ class XyChart {
         y_most_(time.scale(Normalize::max) * y_scale_) {
     frame_.x = {0, x_most_ * 1.06};
     frame_.y = {0, y_most_ * 1.06};
-    chart_ = start_chart(fmt::format("Time against misses, by {}", spots.noun),
-                         file_names(*spots.profiles) + ": " + spots.count_text(spots.size()),
-                         spots.profiles->simulated(), 620);
+    chart_ = start_chart(
+        fmt::format("{} against {}, by {}", short_name(time.event, 32), short_name(misses.event, 32), spots.noun),
+        file_names(*spots.profiles) + ": " + spots.count_text(spots.size()), spots.profiles->simulated(), 620);
     const auto axis = [&](const SpotSeries& series) {
       return gnuplot_string(short_name(series.name, 36) + ": " + normalized_unit(normalize));
     };
@@ -52,7 +52,7 @@ class XyChart {
     chart_.add("set object rectangle from {:.6g},{:.6g} to graph 1,1 behind fc rgb '#fdf1e7' fs solid noborder",
                x_most_ * corner_cut, y_most_ * corner_cut);
     const std::vector<std::size_t> shown = thin();
-    chart_.add("# Misses and time in percent, and 1 at the upper right.\n$data << END");
+    chart_.add("# The two events in percent, and 1 at the upper right.\n$data << END");
     for (const std::size_t spot : shown) {
       chart_.add("{:.5g} {:.5g} {:d}", x(spot), y(spot), in_corner(spot));
       chart_.hovers.push_back({frame_.pixel_x(x(spot)), frame_.pixel_y(y(spot)),

@@ -5,20 +5,36 @@
 #include "pmukit/tools/chart/profile_charts.hpp"
 #include "pmukit/tools/cli/output.hpp"
 #include "pmukit/tools/cli/plot_options.hpp"
-#include "pmukit/tools/profile/report.hpp"
+#include "pmukit/tools/profile/annotate.hpp"
+#include "pmukit/tools/profile/folded.hpp"
 #include "pmukit/tools/profile/sample_text.hpp"
 
 namespace pmukit::cli {
 namespace {
 
+Options report_output_options() {
+  Options options = output_options();
+  for (Option& option : options) {
+    if (std::string_view(option.name) == "format")
+      option.help = "table, csv, json or folded (stacks); by default table, or what the name of FILE says";
+  }
+  return options;
+}
+
 Options report_options() {
   return Options{
              {"by", "KEYS",
-              "group by function (the default), inline, line, call-line, loop, pc, bin:BYTES, dso, thread, process, "
-              "cpu, source, snoop, tlb, cacheline, page[:BYTES], address, node or symbol; keys combine",
+              "group by function (the default), inline, line, call-line, loop, file, pc, bin:BYTES, dso, caller, "
+              "stack, "
+              "command, thread, process, cpu, source, snoop, tlb, cacheline, page[:BYTES], address, node, symbol, "
+              "field "
+              "or allocation; keys combine",
               true},
+             {"inclusive", nullptr, "count a sample for its callers too"},
+             {"annotate", "FUNCTION",
+              "list the source and instructions of the functions that match, with their shares"},
              {"top", "N", "show the first N rows (30); 0 for all"},
-             {"sort", "ORDER", "share (the default), samples, period, weight, mean, hitm or key"},
+             {"sort", "ORDER", "share (the default), samples, period, weight, mean, hitm, key or difference"},
              {"event,e", "PATTERN", "only these events, in this order", true},
              {"where", "KEY=PATTERN", "only samples whose key matches; KEY!=PATTERN for those that do not", true},
              {"min-latency", "CYCLES", "only samples with at least this latency"},
@@ -35,7 +51,7 @@ Options report_options() {
              {"pebs-event", "KIND", "for --raw-pebs: loads (the default), stores or other"},
              {"maps", "FILE", "for --raw-pebs: a copy of the program's /proc/PID/maps, for symbols"},
          } +
-         plot_options() + output_options();
+         plot_options() + report_output_options();
 }
 
 SampleChoice choice_of(const Arguments& arguments) {
@@ -69,10 +85,15 @@ int finish_written(Output& output, const Result& result) {
   return result.invalid ? static_cast<int>(Fault::invalid) : 0;
 }
 
-int list_samples(const Arguments& arguments, Output& output) {
-  for (const char* name : {"top", "sort", "plot", "html"}) {
-    if (arguments.has(name)) bad_input("--samples writes every sample in the order of time, so it takes no --{}", name);
+void expect_none_of(const Arguments& arguments, std::initializer_list<const char*> names, const char* reason) {
+  for (const char* name : names) {
+    if (arguments.has(name)) bad_input("{}, so it takes no --{}", reason, name);
   }
+}
+
+int list_samples(const Arguments& arguments, Output& output) {
+  expect_none_of(arguments, {"top", "sort", "plot", "html", "inclusive", "annotate"},
+                 "--samples writes every sample in the order of time");
   if (output.format() == Format::json) bad_input("--samples writes CSV, not JSON");
   Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   write_samples(profiles, arguments.has("by") ? arguments.all("by") : std::vector<std::string>{"function,dso"},
@@ -106,20 +127,38 @@ class Drawings {
   std::optional<OutputFile> page_;
 };
 
+int list_function(const Arguments& arguments, Output& output) {
+  expect_none_of(arguments, {"by", "top", "sort", "plot", "html", "inclusive"},
+                 "--annotate lists every instruction of a function");
+  Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
+  const RowLayout layout = output.format() == Format::table ? RowLayout::side_by_side : RowLayout::per_event;
+  return output.finish(annotate(profiles, arguments.text("annotate"), choice_of(arguments), layout));
+}
+
 int run_report(const Arguments& typed) {
   Arguments arguments = typed;
   if (arguments.operands.empty()) arguments.operands = {"perf.data"};
   for (const std::string& profile : arguments.operands) CommandFiles::declare(profile, CommandFiles::Use::input);
+  const bool named_folded = lower(arguments.text("output")).ends_with(".folded");
+  const bool folded = equal_ignoring_case(arguments.text("format", named_folded ? "folded" : ""), "folded");
+  if (folded) {
+    expect_none_of(arguments, {"samples", "annotate"}, "--format folded writes stacks");
+    arguments.options.erase("format");
+  }
   Output output(arguments);
   if (arguments.has("samples")) return list_samples(arguments, output);
+  if (arguments.has("annotate")) return list_function(arguments, output);
   Drawings drawings(arguments);
   const bool for_people = output.format() == Format::table;
-  ReportOptions options{.choice = choice_of(arguments)};
+  ReportOptions options{.choice = choice_of(arguments), .inclusive = arguments.has("inclusive")};
   if (arguments.has("by")) options.by = arguments.all("by");
-  options.top = arguments.number("top", options.top, 0, UINT32_MAX);
+  options.top = arguments.number("top", folded ? 0 : options.top, 0, UINT32_MAX);
   options.sort = arguments.text("sort", options.sort);
   Profiles profiles(arguments.operands, arguments.all("binaries"), raw_dump_of(arguments));
   drawings.write(profiles, options);
+  if (folded)
+    return finish_written(output,
+                          write_folded(profiles, options, [&](std::string_view bytes) { output.write(bytes); }));
   Reduction reduction(profiles, options);
   if (!for_people && !arguments.has("top") && reduction.rows().size() < reduction.distinct_rows()) {
     note(fmt::format("these are the first {} of {} rows; --top 0 gives all", options.top, reduction.distinct_rows()));
@@ -133,6 +172,8 @@ int run_report(const Arguments& typed) {
 
 const Registration report_command({"report", "Reduce and chart profiles", "[FILE]...", false, report_options,
                                    "pmukit report app.data --by line\n"
+                                   "pmukit report app.data --annotate main\n"
+                                   "pmukit report before.data after.data --sort difference\n"
                                    "pmukit report time.data misses.data --html report.html\n"
                                    "pmukit report app.data --by bin:64 --chart iceberg --plot iceberg.svg\n"
                                    "pmukit report app.data --by cacheline,thread --where source='*DRAM'\n"

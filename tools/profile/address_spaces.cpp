@@ -1,9 +1,7 @@
 #include "pmukit/tools/profile/address_spaces.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <map>
-#include <tuple>
 
 namespace pmukit {
 namespace {
@@ -25,41 +23,20 @@ void overlay(LiveExtents& live, const Extent& fresh, std::vector<Extent>& ended)
   for (const Extent& extent : born) live.emplace(extent.first, extent);
 }
 
-// Extents form an interval tree without pointers. The node of one is the smallest aligned block of 2 << level bytes
-// that holds it. All extents of a node cross its middle, so they lie apart in time and can be searched by it.
-int level_of(const Extent& extent) { return std::bit_width((extent.first ^ extent.last) >> 1); }
-
-std::tuple<int, std::uint64_t, std::uint64_t> tree_order(int level, std::uint64_t address, std::uint64_t moment) {
-  return {level, address >> level >> 1, moment};
-}
-
-auto tree_order(const Extent& extent) { return tree_order(level_of(extent), extent.first, extent.from); }
-
 }  // namespace
 
-void AddressSpaces::Image::index() {
-  for (Extent& extent : extents) {
+void AddressSpaces::Image::index(std::vector<Extent> all) {
+  for (Extent& extent : all) {
     extent.until = std::min(extent.until, until);
-    levels |= std::uint64_t{1} << level_of(extent);
     if (extent.mapping->executable) code.push_back(extent);
   }
-  std::sort(extents.begin(), extents.end(),
-            [](const Extent& a, const Extent& b) { return tree_order(a) < tree_order(b); });
   std::sort(code.begin(), code.end(), [](const Extent& a, const Extent& b) { return a.first < b.first; });
-}
-
-const Extent* AddressSpaces::Image::find(std::uint64_t address, std::uint64_t moment) const {
-  for (std::uint64_t left = levels; left != 0; left &= left - 1) {
-    const auto wanted = tree_order(std::countr_zero(left), address, moment);
-    const auto after = std::partition_point(extents.begin(), extents.end(),
-                                            [&](const Extent& extent) { return tree_order(extent) <= wanted; });
-    if (after != extents.begin() && std::prev(after)->holds(address, moment)) return &*std::prev(after);
-  }
-  return nullptr;
+  extents = ExtentIndex(std::move(all));
 }
 
 AddressSpaces::AddressSpaces(std::span<const TaskChange> changes) {
   std::unordered_map<std::size_t, LiveExtents> live;
+  std::unordered_map<std::size_t, std::vector<Extent>> ended;
   for (const TaskChange& change : changes) {
     if (change.kind == TaskChange::Kind::exec) start_image(change.pid, change.moment, no_image);
     if (change.kind == TaskChange::Kind::fork && change.pid != change.parent_pid) {
@@ -72,12 +49,12 @@ AddressSpaces::AddressSpaces(std::span<const TaskChange> changes) {
     // Rounded out to pairs of bytes, so that every extent has a middle to cross.
     const std::uint64_t last = change.start + std::min(change.length - 1, UINT64_MAX - change.start);
     overlay(live[image], {change.start & ~std::uint64_t{1}, last | 1, change.moment, UINT64_MAX, &change},
-            images_[image].extents);
+            ended[image]);
     images_[image].changed_at.push_back(change.moment);
   }
   for (const auto& [image, extents] : live) {
-    for (const auto& entry : extents) images_[image].extents.push_back(entry.second);
-    images_[image].index();
+    for (const auto& entry : extents) ended[image].push_back(entry.second);
+    images_[image].index(std::move(ended[image]));
   }
 }
 
@@ -101,13 +78,13 @@ Extent AddressSpaces::find(std::uint32_t pid, std::uint64_t address, std::uint64
   const std::size_t own = image_at(pid, moment);
   if (own == no_image) return {address, address, moment, moment};
   const Image& image = images_[own];
-  if (const Extent* extent = image.find(address, moment)) return *extent;
+  if (const Extent* extent = image.extents.find(address, moment)) return *extent;
   // Otherwise the answer lasts until this process maps anything, and may be hidden by its mappings nearby.
   const auto next = std::upper_bound(image.changed_at.begin(), image.changed_at.end(), moment);
   Extent answer{address, address, next != image.changed_at.begin() ? *std::prev(next) : image.born,
                 next != image.changed_at.end() ? std::min(*next - 1, image.until) : image.until};
   for (const Image* child = &image; child->parent != no_image; child = &images_[child->parent]) {
-    const Extent* inherited = images_[child->parent].find(address, child->born);
+    const Extent* inherited = images_[child->parent].extents.find(address, child->born);
     if (inherited == nullptr) continue;
     answer.mapping = inherited->mapping;
     constexpr std::uint64_t page_mask = 4095;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmukit/pebs/perf_data/records.hpp"
+#include "pmukit/tools/profile/extent_index.hpp"
 
 namespace pmukit {
 
@@ -42,13 +43,11 @@ class AddressSpaces {
     std::uint64_t born = 0;
     std::uint64_t until = UINT64_MAX;
     std::size_t parent = no_image;
-    std::vector<Extent> extents;  ///< No two overlap in both address and time.
-    std::uint64_t levels = 0;
+    ExtentIndex<Extent> extents;
     std::vector<Extent> code;  ///< The executable ones, by address.
     std::vector<std::uint64_t> changed_at;
 
-    void index();
-    [[nodiscard]] const Extent* find(std::uint64_t address, std::uint64_t moment) const;
+    void index(std::vector<Extent> all);
   };
 
   std::size_t start_image(std::uint32_t pid, std::uint64_t moment, std::size_t parent);

@@ -1,16 +1,13 @@
+#include "pmukit/tools/profile/key_reader.hpp"
+
 #include <algorithm>
 
 #include "pmukit/tools/profile/arena.hpp"
-#include "pmukit/tools/profile/hash_tables.hpp"
-#include "pmukit/tools/profile/keys.hpp"
+#include "pmukit/tools/profile/data_keys.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 
 namespace pmukit {
 namespace key_cache {
-
-constexpr int page_bits = 12;
-constexpr std::size_t cached_ranges = 512;
-/// Of pages, and of the addresses in binaries: a large array would fill memory with its elements.
-constexpr std::size_t most_cached_data = 1 << 17;
 
 /// A profile holds few distinct data sources, so each is worked out about once.
 class LevelCache {
@@ -64,157 +61,118 @@ class PlaceValues {
   std::size_t size_ = 0;
 };
 
-/// Data addresses that lie in one binary's image, or in one other mapping.
-struct DataRange {
-  AddressSpaces::Extent extent;
-  std::uint32_t pid = 0;
-  BinaryId binary = Binaries::unknown;
-  std::uint64_t bias = 0;     ///< An address minus this is the binary's own.
-  std::uint64_t unnamed = 0;  ///< The value for an address that no symbol covers.
+/// A thread's name for some time, and the key's value for that.
+struct TaskValue {
+  TaskNames::Spell spell;
+  std::uint64_t value = 0;
 };
-
-std::string mapping_label(const TaskChange* mapping, std::uint64_t address) {
-  if (in_kernel_half(address)) return "[kernel]";
-  if (mapping == nullptr) return "[unknown]";
-  if (mapping->name.starts_with("//anon")) return "[anon]";
-  return mapping->name.starts_with('[') ? mapping->name
-                                        : "[" + mapping->name.substr(mapping->name.rfind('/') + 1) + "]";
-}
-
-// Not every recording has mappings of data, and .bss is anonymous anyway. So we go by where a binary's code lies.
-DataRange find_data(const Profile& profile, Vocabulary& vocabulary, const Sample& sample) {
-  DataRange range{profile.spaces().find(sample.pid, sample.address, sample.moment), sample.pid};
-  const std::uint64_t page = sample.address >> page_bits << page_bits;
-  const std::uint64_t first = std::min(range.extent.first, page);
-  const std::uint64_t last = std::max(range.extent.last, page + (1 << page_bits) - 1);
-  std::tie(range.extent.first, range.extent.last) = std::tie(first, last);
-  for (const auto& extent : profile.spaces().code_around(sample.pid, sample.address, sample.moment)) {
-    const Profile::CodeRange code = profile.code_of(extent);
-    Binary& binary = vocabulary.profiles().binaries()[code.binary];
-    const std::uint64_t bias = extent.first - binary.address_of(extent.first - code.shift);
-    if (!binary.overlaps(first - bias, last - first)) continue;
-    range.extent.first = page;  // The heap may share a mapping with .bss.
-    range.extent.last = page + (1 << page_bits) - 1;
-    if (!binary.overlaps(page - bias, 1 << page_bits)) continue;
-    range.binary = code.binary;
-    range.bias = bias;
-    range.unnamed = vocabulary.intern({"[" + binary.name() + "]", binary.name()});
-    return range;
-  }
-  range.unnamed = vocabulary.intern({mapping_label(range.extent.mapping, sample.address)});
-  return range;
-}
 
 }  // namespace key_cache
 
-using namespace key_cache;
-
 struct KeyReader::Caches {
-  std::vector<Profile::CodeRange> code;
-  PlaceValues code_values;
+  Caches(const Key& key, Profiles& profiles, const Profile& profile)
+      : locator(profiles, profile, key.is_code_address() ? CodeLocator::Gives::addresses : CodeLocator::Gives::offsets),
+        data(key.kind, profiles, profile) {}
 
-  DataRange last_data;
-  WordMap<DataRange> pages;
-  WordMap<std::uint64_t> objects;  ///< By CodePlace.
-  LevelCache levels;
+  /// Replaces CodePlaces with their values.
+  void name_places(Key::Kind kind, Profiles& profiles, std::span<std::uint64_t> places) {
+    misses.clear();
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const key_cache::PlaceValues::Entry& entry = code_values.find(places[i]);
+      if (entry.value_after != 0) {
+        places[i] = entry.value_after - 1;
+      } else {
+        misses.push_back(i);
+      }
+    }
+    if (misses.empty()) return;
+    const auto lock = profiles.lock();
+    for (const std::size_t i : misses) {
+      const std::uint64_t known = code_values.find(places[i]).value_after;
+      const std::uint64_t value = known != 0 ? known - 1 : profiles.vocabulary().code_value(kind, CodePlace{places[i]});
+      if (known == 0) code_values.add(places[i], value);
+      places[i] = value;
+    }
+  }
+
+  CodeLocator locator;
+  key_cache::PlaceValues code_values;
   std::vector<std::size_t> misses;
+  DataKeys data;
+  key_cache::LevelCache levels;
+  std::array<key_cache::TaskValue, 256> tasks;
 };
 
-KeyReader::KeyReader(const Key& key, const Profile& profile, Vocabulary& vocabulary)
-    : key_(key), profile_(profile), vocabulary_(vocabulary), caches_(std::make_unique<Caches>()) {
-  if (key.is_code()) caches_->code.resize(cached_ranges);
-}
+KeyReader::KeyReader(const Key& key, Profiles& profiles, const Profile& profile)
+    : key_(key), profiles_(profiles), profile_(profile), caches_(std::make_unique<Caches>(key, profiles, profile)) {}
 
 KeyReader::KeyReader(KeyReader&& other) noexcept = default;
 KeyReader::~KeyReader() = default;
 
-// A mapping lies in one segment, so one shift gives objdump's address for all of it.
-Profile::CodeRange KeyReader::code_range(std::uint32_t pid, const Sample& sample) {
-  Profile::CodeRange range = profile_.code_at(pid, sample.ip, sample.moment);
-  if (key_.is_code_address() && range.extent.mapping != nullptr) {
-    const auto lock = vocabulary_.profiles().lock();
-    range.shift = sample.ip - vocabulary_.profiles().binaries()[range.binary].address_of(sample.ip - range.shift);
-  }
-  return range;
-}
-
 void KeyReader::read_code(std::span<const Sample> samples) {
   Caches& caches = *caches_;
-  const Profile::CodeRange* range = caches.code.data();
-  caches.misses.clear();
+  const std::uint64_t mask = -key_.bytes;
   for (std::size_t i = 0; i < samples.size(); ++i) {
-    const Sample& sample = samples[i];
-    const std::uint32_t pid = sample.mode() == PERF_RECORD_MISC_USER ? sample.pid : perf_data::no_id;
-    const auto serves = [&] { return range->pid == pid && range->extent.holds(sample.ip, sample.moment); };
-    if (!serves()) {
-      Profile::CodeRange& slot =
-          caches.code[WordHash()(sample.ip >> page_bits ^ std::uint64_t{pid} << 32) % cached_ranges];
-      range = &slot;
-      if (!serves()) slot = code_range(pid, sample);
-    }
-    // The addresses of a guest or a hypervisor are not this machine's.
-    const BinaryId binary = sample.mode() <= PERF_RECORD_MISC_USER ? range->binary : Binaries::unknown;
-    values_[i] = CodePlace::of(binary, (sample.ip - range->shift) & -key_.bytes).word;
+    values_[i] = caches.locator.place_of(samples[i]).word & mask;
     caches.code_values.prefetch(values_[i]);
   }
-  if (key_.is_code_address()) return;
+  if (!key_.is_code_address()) caches.name_places(key_.kind, profiles_, values_);
+}
 
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    const PlaceValues::Entry& entry = caches.code_values.find(values_[i]);
-    if (entry.value_after != 0) {
-      values_[i] = entry.value_after - 1;
-    } else {
-      caches.misses.push_back(i);
-    }
+void KeyReader::read_callers(std::span<const Sample> samples) {
+  {
+    const auto lock = profiles_.lock();
+    // The last word of the empty path is a place in the unknown binary.
+    for (std::size_t i = 0; i < samples.size(); ++i) values_[i] = profiles_.stacks().last(samples[i].callers);
   }
-  if (caches.misses.empty()) return;
-  const auto lock = vocabulary_.profiles().lock();
-  for (const std::size_t i : caches.misses) {
-    const std::uint64_t known = caches.code_values.find(values_[i]).value_after;
-    const std::uint64_t value = known != 0 ? known - 1 : vocabulary_.code_value(key_, {values_[i]});
-    if (known == 0) caches.code_values.add(values_[i], value);
+  caches_->name_places(Key::Kind::function, profiles_, values_);
+}
+
+void KeyReader::read_stacks(std::span<const Sample> samples) {
+  read_code(samples);
+  const auto lock = profiles_.lock();
+  for (std::size_t i = 0; i < samples.size(); ++i)
+    values_[i] = profiles_.vocabulary().stack_value(samples[i].callers, values_[i]);
+}
+
+void KeyReader::read_tasks(std::span<const Sample> samples) {
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    const std::uint32_t id = key_.kind == Key::Kind::process ? samples[i].pid : samples[i].tid;
+    const std::uint64_t moment = samples[i].moment;
+    auto& [spell, value] = caches_->tasks[id % caches_->tasks.size()];
+    if (spell.tid != id || moment < spell.from || moment > spell.until) {
+      spell = profile_.task_names().at(id, moment);
+      const auto lock = profiles_.lock();
+      Vocabulary& vocabulary = profiles_.vocabulary();
+      value = key_.is_task()       ? vocabulary.task_value(id, spell.name)
+              : spell.name.empty() ? vocabulary.unknown(key_.kind)
+                                   : vocabulary.intern(key_.kind, {{std::string(spell.name)}});
+    }
     values_[i] = value;
   }
 }
 
-std::uint64_t KeyReader::symbol_of(const Sample& sample) {
-  Caches& caches = *caches_;
-  const auto serves = [&](const DataRange& range) {
-    return range.pid == sample.pid && range.extent.holds(sample.address, sample.moment);
-  };
-  if (!serves(caches.last_data)) {
-    if (caches.pages.size() > most_cached_data) caches.pages.clear();
-    DataRange& cached = caches.pages[sample.address >> page_bits ^ std::uint64_t{sample.pid} << 40];
-    if (!serves(cached)) {
-      const auto lock = vocabulary_.profiles().lock();
-      cached = find_data(profile_, vocabulary_, sample);
-    }
-    caches.last_data = cached;
-  }
-  const DataRange& range = caches.last_data;
-  if (range.binary == Binaries::unknown) return range.unnamed;
-  if (caches.objects.size() > most_cached_data) caches.objects.clear();
-  auto [entry, added] = caches.objects.try_emplace(CodePlace::of(range.binary, sample.address - range.bias).word);
-  if (added) {
-    const auto lock = vocabulary_.profiles().lock();
-    Binaries& binaries = vocabulary_.profiles().binaries();
-    const Symbol* object = binaries[range.binary].object(sample.address - range.bias);
-    entry.value() = object != nullptr
-                        ? vocabulary_.intern({binaries.demangled(object->raw_name), binaries[range.binary].name()})
-                        : range.unnamed;
-  }
-  return entry->second;
+std::span<const std::uint64_t> KeyReader::read(std::span<const CodePlace> places) {
+  values_.resize(places.size());
+  std::transform(places.begin(), places.end(), values_.begin(), [](CodePlace place) { return place.word; });
+  caches_->name_places(key_.kind, profiles_, values_);
+  return values_;
 }
 
 std::span<const std::uint64_t> KeyReader::read(std::span<const Sample> samples) {
   values_.resize(samples.size());
   const auto each = [&](auto value_of) { std::transform(samples.begin(), samples.end(), values_.begin(), value_of); };
   switch (key_.kind) {
-    case Key::Kind::thread:
-      each([](const Sample& sample) { return sample.tid; });
+    case Key::Kind::caller:
+      read_callers(samples);
       break;
+    case Key::Kind::stack:
+      read_stacks(samples);
+      break;
+    case Key::Kind::command:
+    case Key::Kind::thread:
     case Key::Kind::process:
-      each([](const Sample& sample) { return sample.pid; });
+      read_tasks(samples);
       break;
     case Key::Kind::address_space:
       each([](const Sample& s) { return s.address == 0 || in_kernel_half(s.address) ? perf_data::no_id : s.pid; });
@@ -235,7 +193,13 @@ std::span<const std::uint64_t> KeyReader::read(std::span<const Sample> samples) 
       each([&](const Sample& s) { return profile_.file().header().node_of(s.physical).value_or(perf_data::no_id); });
       break;
     case Key::Kind::symbol:
-      each([&](const Sample& sample) { return symbol_of(sample); });
+      each([&](const Sample& sample) { return caches_->data.symbol_of(sample); });
+      break;
+    case Key::Kind::field:
+      each([&](const Sample& sample) { return caches_->data.field_of(sample, caches_->locator); });
+      break;
+    case Key::Kind::allocation:
+      each([&](const Sample& sample) { return caches_->data.allocation_of(sample); });
       break;
     case Key::Kind::address:
     case Key::Kind::cacheline:

@@ -1,13 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "pmukit/tools/profile/profiles.hpp"
@@ -22,9 +18,13 @@ struct Key {
     line,
     call_line,
     loop,
+    file,
     dso,
     pc,
     bin,
+    caller,
+    stack,
+    command,
     thread,
     process,
     cpu,
@@ -33,11 +33,16 @@ struct Key {
     tlb,
     node,
     symbol,
+    field,
+    allocation,
     address,
     cacheline,
     page,
     address_space,  ///< The process, for its own half of the addresses. It goes with the three before it.
   };
+
+  /// The value of a thread or process is its number, above this many bits that number its name.
+  static constexpr int task_name_bits = 20;
 
   Kind kind = Kind::function;
   std::uint64_t bytes = 1;  ///< What it rounds addresses down to.
@@ -47,76 +52,29 @@ struct Key {
   [[nodiscard]] std::string_view name() const;
   /// The width of its values.
   [[nodiscard]] int bits() const;
-  /// Bad input unless some event of the profiles samples what it needs.
-  void check(const Profiles& profiles) const;
+  /// Bad input unless some event of the profiles samples what it needs. Starts to read what takes long.
+  void prepare(Profiles& profiles) const;
 
+  /// Whether it is a property of the sampled instruction.
   [[nodiscard]] bool is_code() const { return kind <= Kind::bin; }
   /// Whether its values are CodePlaces that hold objdump's addresses.
   [[nodiscard]] bool is_code_address() const { return kind == Kind::pc || kind == Kind::bin; }
+  [[nodiscard]] bool needs_stacks() const { return kind == Kind::caller || kind == Kind::stack; }
+  [[nodiscard]] bool is_task() const { return kind == Kind::thread || kind == Kind::process; }
+  [[nodiscard]] bool is_data() const { return kind >= Kind::symbol && kind <= Kind::page; }
   [[nodiscard]] bool is_data_address() const { return kind >= Kind::address && kind <= Kind::page; }
-  /// Whether its values number the Labels of a Vocabulary.
-  [[nodiscard]] bool is_named() const { return kind <= Kind::dso || kind == Kind::symbol; }
+  /// Whether its values number the Labels of the Vocabulary.
+  [[nodiscard]] bool is_named() const {
+    return kind <= Kind::dso || kind == Kind::caller || kind == Kind::command || (is_data() && !is_data_address());
+  }
+  /// The address, or the number of the task, CPU or node, that a value stands for.
+  [[nodiscard]] std::uint64_t number_of(std::uint64_t value) const {
+    return is_code_address() ? CodePlace{value}.address() : is_task() ? value >> task_name_bits : value;
+  }
 };
 
 /// Each text may hold several, between commas.
 [[nodiscard]] std::vector<Key> parse_keys(const std::vector<std::string>& texts);
-
-/// One value of a key, as people read it.
-struct Label {
-  std::string text;
-  std::string dso;
-  std::string function;  ///< The one that the code belongs to, where `text` is not its name.
-  std::string file;
-  int line = 0;
-};
-
-/// Turns code and data addresses into the values of keys, and those into labels. Threads hold the lock of the profiles.
-class Vocabulary {
- public:
-  explicit Vocabulary(Profiles& profiles) : profiles_(profiles) {}
-
-  [[nodiscard]] Profiles& profiles() const { return profiles_; }
-  /// For a named key. `place` holds an offset in its binary.
-  [[nodiscard]] std::uint64_t code_value(const Key& key, CodePlace place);
-  [[nodiscard]] std::uint64_t intern(Label label);
-  [[nodiscard]] Label label(const Key& key, std::uint64_t value);
-  /// Those of named keys, by value.
-  [[nodiscard]] const std::deque<Label>& labels() const { return labels_; }
-
- private:
-  [[nodiscard]] std::string function_name(Binary& binary, std::uint64_t address);
-  [[nodiscard]] Label line_label(Binary& binary, std::uint64_t address, bool outermost);
-  [[nodiscard]] Label loop_label(Binary& binary, std::uint64_t address);
-  [[nodiscard]] Label address_label(const Key& key, CodePlace place);
-
-  Profiles& profiles_;
-  std::deque<Label> labels_;
-  std::unordered_map<std::string, std::uint32_t> numbers_;
-  std::unordered_map<const Symbol*, std::uint32_t> functions_;
-};
-
-/// One thread's way from the samples of one file to the values of one key. It asks about each address once.
-class KeyReader {
- public:
-  KeyReader(const Key& key, const Profile& profile, Vocabulary& vocabulary);
-  KeyReader(KeyReader&& other) noexcept;
-  ~KeyReader();
-
-  /// Valid until the next call.
-  std::span<const std::uint64_t> read(std::span<const Sample> samples);
-
- private:
-  struct Caches;
-
-  [[nodiscard]] Profile::CodeRange code_range(std::uint32_t pid, const Sample& sample);
-  void read_code(std::span<const Sample> samples);
-  [[nodiscard]] std::uint64_t symbol_of(const Sample& sample);
-
-  Key key_;
-  const Profile& profile_;
-  Vocabulary& vocabulary_;
-  std::unique_ptr<Caches> caches_;
-  std::vector<std::uint64_t> values_;
-};
+[[nodiscard]] bool any_needs_stacks(std::span<const Key> keys);
 
 }  // namespace pmukit

@@ -5,6 +5,9 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/profile/binary_names.hpp"
+#include "pmukit/tools/profile/stacks.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 
 namespace pmukit {
 namespace {
@@ -51,6 +54,7 @@ Profile::Profile(const std::string& path, const std::optional<RawDump>& raw, Bin
                  std::size_t first_event)
     : file_(path, raw ? convert_raw_dump(path, *raw) : perf_data::Input(path)),
       spaces_(file_.changes()),
+      task_names_(file_.changes()),
       first_event_(first_event) {
   const BinaryIdentity kernel = identify_kernel(file_, binaries.kernel());
   kernel_ = binaries.add(kernel);
@@ -58,6 +62,17 @@ Profile::Profile(const std::string& path, const std::optional<RawDump>& raw, Bin
     const bool code = change.kind == TaskChange::Kind::map && change.executable;
     binaries_.push_back(code ? binaries.add(identify(change, kernel)) : Binaries::unknown);
   }
+  const std::optional<AllocationLog>& log = file_.header().allocations;
+  if (!log) return;
+  std::unordered_map<std::uint32_t, std::vector<AllocationLog::Object>> by_process;
+  for (const AllocationLog::Object& object : log->objects) by_process[object.pid].emplace_back(object).last |= 1;
+  for (auto& [pid, objects] : by_process) objects_.emplace(pid, std::move(objects));
+}
+
+std::optional<std::uint32_t> Profile::site_at(std::uint32_t pid, std::uint64_t address, std::uint64_t moment) const {
+  const auto objects = objects_.find(pid);
+  const AllocationLog::Object* object = objects != objects_.end() ? objects->second.find(address, moment) : nullptr;
+  return object != nullptr ? std::optional(object->site) : std::nullopt;
 }
 
 BinaryIdentity Profile::identify(const TaskChange& mapping, const BinaryIdentity& kernel) const {
@@ -73,7 +88,12 @@ BinaryIdentity Profile::identify(const TaskChange& mapping, const BinaryIdentity
   if (is_anonymous(mapping.name)) return {Kind::jit, fmt::format("/tmp/perf-{}.map", mapping.pid), "", kernel.foreign};
   const Kind kind = mapping.name == "[vdso]" ? Kind::vdso : mapping.name.starts_with('/') ? Kind::file : Kind::unknown;
   const std::string id = mapping.build_id.empty() ? recorded_build_id(file_.header(), mapping.name) : mapping.build_id;
-  return {kind, mapping.name, id, kernel.foreign && id.empty()};
+  BinaryIdentity identity{kind, mapping.name, id, kernel.foreign && id.empty()};
+  if (!id.empty()) return identity;
+  const auto& checksums = file_.header().checksums;
+  if (const auto sum = checksums.find(mapping.name); sum != checksums.end()) identity.checksum = sum->second;
+  identity.recorded_at = identity.checksum ? 0 : file_.written_at();
+  return identity;
 }
 
 Profile::CodeRange Profile::code_of(const AddressSpaces::Extent& extent) const {
@@ -94,7 +114,7 @@ Profile::CodeRange Profile::code_at(std::uint32_t pid, std::uint64_t ip, std::ui
 
 Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders,
                    const std::optional<RawDump>& raw)
-    : binaries_(binary_folders) {
+    : binaries_(binary_folders), stacks_(std::make_unique<Stacks>()), vocabulary_(std::make_unique<Vocabulary>(*this)) {
   if (paths.empty()) bad_input("no profile is given");
   for (const std::string& folder : binary_folders) {
     std::error_code error;
@@ -106,19 +126,12 @@ Profiles::Profiles(const std::vector<std::string>& paths, const std::vector<std:
     if (events_.size() > ProfileHeader::max_events) {
       bad_input("the profiles have more than the limit of {} events", ProfileHeader::max_events);
     }
-    name_threads(profile.file());
   }
   name_events();
+  name_binaries(files_, binaries_);
 }
 
-void Profiles::name_threads(const PerfFile& file) {
-  for (const TaskChange& change : file.changes()) {
-    if (change.kind == TaskChange::Kind::map) continue;
-    const std::string_view name = change.kind == TaskChange::Kind::fork ? thread_name(change.parent_tid) : change.name;
-    if (!name.empty()) thread_names_[change.tid] = name;
-  }
-  thread_names_.emplace(0, "swapper");
-}
+Profiles::~Profiles() = default;
 
 void Profiles::name_events() {
   std::map<std::string, std::vector<Event*>> by_name;
@@ -135,11 +148,6 @@ void Profiles::name_events() {
 
 bool Profiles::simulated() const {
   return std::any_of(files_.begin(), files_.end(), [](const Profile& p) { return p.file().header().simulated(); });
-}
-
-std::string_view Profiles::thread_name(std::uint32_t tid) const {
-  const auto found = thread_names_.find(tid);
-  return found != thread_names_.end() ? found->second : "";
 }
 
 std::vector<std::string> Profiles::heading() const {
@@ -183,6 +191,10 @@ std::vector<std::string> Profiles::notes() const {
   for (const Profile& profile : files_) {
     const PerfFile& file = profile.file();
     if (file.truncated()) notes.push_back(file.name() + " is truncated or was never finished; this is what it holds");
+    if (file.text_bytes() != 0) {
+      notes.push_back(
+          fmt::format("{}: {} bytes of text follow the last record, and are ignored", file.name(), file.text_bytes()));
+    }
     if (file.lost() != 0)
       notes.push_back(fmt::format("{}: {} samples were lost in recording", file.name(), file.lost()));
     if (file.throttles() != 0) {
@@ -191,6 +203,7 @@ std::vector<std::string> Profiles::notes() const {
     const auto warning = file.header().annotations.find("warning");
     if (warning != file.header().annotations.end()) notes.push_back(file.name() + ": " + warning->second);
   }
+  for (std::string& note : stacks_->notes()) notes.push_back(std::move(note));
   for (std::string& note : binaries_.notes()) notes.push_back(std::move(note));
   for (std::string& note : notes) note = printable(note);
   return notes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -11,9 +12,13 @@
 #include "pmukit/pebs/raw_dump.hpp"
 #include "pmukit/tools/profile/address_spaces.hpp"
 #include "pmukit/tools/profile/symbols/binary.hpp"
+#include "pmukit/tools/profile/task_names.hpp"
 #include "pmukit/tools/results/value.hpp"
 
 namespace pmukit {
+
+class Stacks;
+class Vocabulary;
 
 [[nodiscard]] inline bool in_kernel_half(std::uint64_t address) { return static_cast<std::int64_t>(address) < 0; }
 
@@ -43,19 +48,28 @@ class Profile {
 
   [[nodiscard]] const PerfFile& file() const { return file_; }
   [[nodiscard]] const AddressSpaces& spaces() const { return spaces_; }
+  [[nodiscard]] const TaskNames& task_names() const { return task_names_; }
   /// The number of its first event among those of all files.
   [[nodiscard]] std::size_t first_event() const { return first_event_; }
   /// `pid` is perf_data::no_id for code that ran in the kernel.
   [[nodiscard]] CodeRange code_at(std::uint32_t pid, std::uint64_t ip, std::uint64_t moment) const;
   [[nodiscard]] CodeRange code_of(const AddressSpaces::Extent& extent) const;
+  /// The index among the file's sites of the one that made the object at an address.
+  [[nodiscard]] std::optional<std::uint32_t> site_at(std::uint32_t pid, std::uint64_t address,
+                                                     std::uint64_t moment) const;
+  /// The binary that each of the file's changes maps.
+  [[nodiscard]] const std::vector<BinaryId>& binaries() const { return binaries_; }
+  [[nodiscard]] BinaryId kernel() const { return kernel_; }
 
  private:
   [[nodiscard]] BinaryIdentity identify(const TaskChange& mapping, const BinaryIdentity& kernel) const;
 
   PerfFile file_;
   AddressSpaces spaces_;
+  TaskNames task_names_;
+  std::unordered_map<std::uint32_t, ExtentIndex<AllocationLog::Object>> objects_;  ///< By process.
   std::size_t first_event_;
-  std::vector<BinaryId> binaries_;  ///< For each of the file's changes.
+  std::vector<BinaryId> binaries_;
   BinaryId kernel_ = Binaries::unknown;
 };
 
@@ -72,16 +86,17 @@ class Profiles {
   /// files are dumps of PEBS records.
   explicit Profiles(const std::vector<std::string>& paths, const std::vector<std::string>& binary_folders = {},
                     const std::optional<RawDump>& raw = std::nullopt);
+  ~Profiles();
 
   [[nodiscard]] const std::deque<Profile>& files() const { return files_; }
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
   [[nodiscard]] bool simulated() const;
   /// Whether a recording found its own counts to be unsound; notes() says why.
   [[nodiscard]] bool invalid() const;
-  /// The last name of a thread, or nothing.
-  [[nodiscard]] std::string_view thread_name(std::uint32_t tid) const;
-  /// Threads hold lock() while they use it.
+  // Threads hold lock() while they use these three.
   [[nodiscard]] Binaries& binaries() { return binaries_; }
+  [[nodiscard]] Stacks& stacks() { return *stacks_; }
+  [[nodiscard]] Vocabulary& vocabulary() { return *vocabulary_; }
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
   /// A line for each file: its machine and command.
@@ -91,14 +106,14 @@ class Profiles {
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
-  void name_threads(const PerfFile& file);
   void name_events();
 
   Binaries binaries_;
   std::mutex mutex_;
   std::deque<Profile> files_;
   std::vector<Event> events_;
-  std::unordered_map<std::uint32_t, std::string_view> thread_names_;
+  std::unique_ptr<Stacks> stacks_;
+  std::unique_ptr<Vocabulary> vocabulary_;
 };
 
 }  // namespace pmukit

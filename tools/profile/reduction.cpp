@@ -1,13 +1,15 @@
 #include "pmukit/tools/profile/reduction.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "pmukit/msr/field.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/profile/hash_tables.hpp"
+#include "pmukit/tools/profile/code_locator.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 
 namespace pmukit {
 namespace {
@@ -15,29 +17,15 @@ namespace {
 constexpr int event_bits = 12;
 static_assert(bit(event_bits) >= ProfileHeader::max_events);
 
-enum SortOrder : std::size_t { by_share, by_samples, by_period, by_weight, by_mean, by_hitm, by_key };
+enum SortOrder : std::size_t { by_share, by_samples, by_period, by_weight, by_mean, by_hitm, by_key, by_difference };
 
 std::size_t parse_order(const std::string& text) {
-  return parse_choice(text, "--sort", {"share", "samples", "period", "weight", "mean", "hitm", "key"});
+  return parse_choice(text, "--sort", {"share", "samples", "period", "weight", "mean", "hitm", "key", "difference"});
 }
 
 std::size_t event_of(const Tally::Row& row) { return row.key[0] & low_bits(event_bits); }
 
 Totals totals_of(const Tally::Row& row) { return {row.samples, row.period, row.weight, row.hitm, row.stores}; }
-
-/// The place of each label in alphabetical order. Their numbers depend on which thread met them first.
-std::vector<std::uint32_t> alphabetical_ranks(const std::deque<Label>& labels) {
-  std::vector<std::uint32_t> order(labels.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto fields = [&](std::uint32_t index) {
-    const Label& label = labels[index];
-    return std::tie(label.file, label.line, label.text, label.dso);
-  };
-  std::sort(order.begin(), order.end(), [&](std::uint32_t a, std::uint32_t b) { return fields(a) < fields(b); });
-  std::vector<std::uint32_t> ranks(labels.size());
-  for (std::size_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
-  return ranks;
-}
 
 }  // namespace
 
@@ -56,20 +44,23 @@ double ReducedEvent::measure(const Totals& part) const {
 
 /// What one thread needs for one file.
 struct alignas(64) Reduction::Worker {
-  Worker(Reduction& owner, const Profile& profile, WordMap<std::uint32_t>& all_threads)
+  Worker(Reduction& owner, Counting counting, const Profile& profile, WordMap<std::uint32_t>& all_threads)
       : owner(owner),
         first_event(profile.first_event()),
         events(profile.file().header().events.size()),
         by_number(owner.keys_.size() == 1 && owner.keys_[0].bits() < 32 && events <= few_events),
-        filter(owner.options_.choice, profile, owner.vocabulary_),
+        filter(owner.options_.choice, owner.profiles_, profile),
         all_threads(all_threads) {
-    for (const Key& key : owner.keys_) readers.emplace_back(key, profile, owner.vocabulary_);
+    for (const Key& key : owner.keys_) readers.emplace_back(key, owner.profiles_, profile);
+    if (counting == Counting::with_callers) locator.emplace(owner.profiles_, profile);
   }
 
   void count(std::vector<Sample>& samples, Tally& tally) {
     filter.apply(samples);
+    if (locator) repeat_for_callers(samples, *locator);
     if (owner.counts_threads_ && !owner.tally_) number_threads(samples);
-    tally.add(by_number ? rows_by_number(samples, tally) : rows_by_key(samples, tally), samples, threads);
+    if (!locator && !by_number) read_keys(samples, [](const Key& /*key*/) { return true; });
+    tally.add(by_number && !locator ? rows_by_number(samples, tally) : tally.rows_for(keys), samples, threads);
   }
 
   /// Where the one key has small numbers for values, an array stands before the tally's hash table.
@@ -88,15 +79,46 @@ struct alignas(64) Reduction::Worker {
     return rows;
   }
 
-  std::span<const std::uint32_t> rows_by_key(std::span<const Sample> samples, Tally& tally) {
+  void put_values(std::size_t key, std::span<const std::uint64_t> values, std::vector<RowKey>& into) const {
+    const Place place = owner.places_[key];
+    for (std::size_t i = 0; i < values.size(); ++i) into[i][place.word] |= values[i] << place.shift;
+  }
+
+  template <typename Wanted>
+  void read_keys(std::span<const Sample> samples, Wanted wanted) {
     keys.resize(samples.size());
     for (std::size_t i = 0; i < samples.size(); ++i) keys[i] = {first_event + samples[i].event};
     for (std::size_t key = 0; key < readers.size(); ++key) {
-      const Place place = owner.places_[key];
-      const auto values = readers[key].read(samples);
-      for (std::size_t i = 0; i < values.size(); ++i) keys[i][place.word] |= values[i] << place.shift;
+      if (wanted(owner.keys_[key])) put_values(key, readers[key].read(samples), keys);
     }
-    return tally.rows_for(keys);
+  }
+
+  /// Leaves a copy of each sample, and its key, for each row that its frames fall into. Recursion thus counts once.
+  void repeat_for_callers(std::vector<Sample>& samples, CodeLocator& places) {
+    read_keys(samples, [](const Key& key) { return !key.is_code(); });
+    std::vector<CodePlace> frames;
+    std::vector<RowKey> frame_keys;
+    std::vector<std::size_t> starts{0};
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      frames.push_back(places.place_of(samples[i]));
+      const auto lock = owner.profiles_.lock();
+      const Stacks& stacks = owner.profiles_.stacks();
+      for (Stacks::Path path = samples[i].callers; path != Stacks::empty; path = stacks.parent(path))
+        frames.push_back({stacks.last(path)});
+      frame_keys.resize(frames.size(), keys[i]);
+      starts.push_back(frames.size());
+    }
+    for (std::size_t key = 0; key < readers.size(); ++key) {
+      if (owner.keys_[key].is_code()) put_values(key, readers[key].read(frames), frame_keys);
+    }
+    keys.clear();
+    std::vector<Sample> repeated;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      std::sort(frame_keys.data() + starts[i], frame_keys.data() + starts[i + 1]);
+      std::unique_copy(frame_keys.data() + starts[i], frame_keys.data() + starts[i + 1], std::back_inserter(keys));
+      repeated.resize(keys.size(), samples[i]);
+    }
+    samples = std::move(repeated);
   }
 
   void number_threads(const std::vector<Sample>& samples) {
@@ -125,6 +147,7 @@ struct alignas(64) Reduction::Worker {
   bool by_number;
   SampleFilter filter;
   std::vector<KeyReader> readers;
+  std::optional<CodeLocator> locator;  ///< Only if callers count too.
   WordMap<std::uint32_t>& all_threads;
   WordMap<std::uint32_t> known_threads;
   std::vector<RowKey> keys;
@@ -132,28 +155,72 @@ struct alignas(64) Reduction::Worker {
 };
 
 Reduction::Reduction(Profiles& profiles, ReportOptions options)
-    : options_(std::move(options)), vocabulary_(profiles), keys_(parse_keys(options_.by)) {
-  parse_order(options_.sort);
+    : options_(std::move(options)), profiles_(profiles), keys_(parse_keys(options_.by)) {
+  const std::size_t order = parse_order(options_.sort);
+  if (options_.inclusive) check_inclusive();
   place_keys();
-  bool weighted = false;
-  for (const std::size_t index : options_.choice.chosen_events(profiles)) {
-    const Profiles::Event& event = profiles.events()[index];
-    events_.push_back({index, event.name, event.recorded});
-    weighted = weighted || event.recorded->weighted();
-  }
+  choose_events();
+  const auto any_event = [&](auto test) { return std::any_of(events_.begin(), events_.end(), test); };
+  const bool weighted = any_event([](const ReducedEvent& event) { return event.recorded->weighted(); });
   if (options_.choice.min_latency != 0 && !weighted) bad_input("--min-latency needs samples with latencies");
+  if (order == by_difference && !any_event([](const ReducedEvent& event) { return event.baseline.has_value(); }))
+    bad_input("--sort difference needs two profiles of the same event");
   const bool latencies = weighted && options_.percentiles;
-  tally_ = count({latencies, options_.top != 0}, {});
+  tally_ = count(shown_counting(), {latencies, options_.top != 0}, {});
+  if (options_.inclusive) own_tally_ = count(Counting::own_code, {}, {});
+  profiles_.vocabulary().settle();
   total_events();
   link_events();
   rank();
   if (latencies && !tally_->has_latencies()) recount_latencies();
 }
 
+void Reduction::check_inclusive() const {
+  const auto any_key = [&](auto test) { return std::any_of(keys_.begin(), keys_.end(), test); };
+  const auto is_unfit = [](const Key& key) {
+    return key.is_code_address() || key.needs_stacks() || key.kind == Key::Kind::written_in;
+  };
+  if (any_key(is_unfit) || !any_key([](const Key& key) { return key.is_code(); }))
+    bad_input("--inclusive goes with the keys function, line, call-line, loop, file and dso");
+  const auto has_stacks = [](const Profiles::Event& event) { return event.recorded->has(PERF_SAMPLE_CALLCHAIN); };
+  if (std::none_of(profiles_.events().begin(), profiles_.events().end(), has_stacks))
+    bad_input("--inclusive needs samples with call stacks. Record with --call-graph dwarf");
+}
+
+// An event without stacks has no inclusive shares, and one that samples no accesses has no fields. Their rows would
+// look like any others, so they are left out.
+void Reduction::choose_events() {
+  std::vector<std::string> names;
+  const std::vector<std::size_t> chosen = options_.choice.chosen_events(profiles_);
+  for (const std::size_t index : chosen) {
+    const Profiles::Event& event = profiles_.events()[index];
+    if (key_index(Key::Kind::field) && !event.recorded->samples_accesses()) continue;
+    if (options_.inclusive && !event.recorded->has(PERF_SAMPLE_CALLCHAIN)) continue;
+    const auto first = std::find_if(events_.begin(), events_.end(), [&](const ReducedEvent& earlier) {
+      return earlier.recorded->name == event.recorded->name &&
+             profiles_.events()[earlier.index].profile != event.profile;
+    });
+    const auto baseline = first != events_.end() ? std::optional<std::size_t>(first - events_.begin()) : std::nullopt;
+    events_.push_back({index, event.name, event.recorded, {}, baseline});
+    names.push_back(event.name);
+  }
+  if (events_.empty()) {
+    bad_input("none of the chosen events has {}", options_.inclusive
+                                                      ? "call stacks, which --inclusive needs"
+                                                      : "samples that point at an access, which the key 'field' needs");
+  }
+  if (events_.size() < chosen.size()) options_.choice.events = names;
+}
+
+std::optional<std::size_t> Reduction::key_index(Key::Kind kind) const {
+  const auto found = std::find_if(keys_.begin(), keys_.end(), [&](const Key& key) { return key.kind == kind; });
+  return found != keys_.end() ? std::optional<std::size_t>(found - keys_.begin()) : std::nullopt;
+}
+
 void Reduction::place_keys() {
   for (const Key& key : keys_) {
-    key.check(profiles());
-    counts_threads_ = counts_threads_ || key.is_data_address() || key.kind == Key::Kind::symbol;
+    key.prepare(profiles_);
+    counts_threads_ = counts_threads_ || key.is_data();
   }
   if (std::any_of(keys_.begin(), keys_.end(), [](const Key& key) { return key.is_data_address(); })) {
     keys_.push_back({Key::Kind::address_space});
@@ -166,17 +233,19 @@ void Reduction::place_keys() {
   }
 }
 
-std::unique_ptr<Tally> Reduction::count(const Tally::Settings& settings, const std::vector<RowKey>& first_rows) {
+std::unique_ptr<Tally> Reduction::count(Counting counting, const Tally::Settings& settings,
+                                        const std::vector<RowKey>& first_rows) {
   std::vector<std::unique_ptr<Tally>> tallies(worker_count());
   for (auto& tally : tallies) {
     tally = std::make_unique<Tally>(settings);
     for (const RowKey& key : first_rows) tally->add_empty(key);
   }
   WordMap<std::uint32_t> threads;
+  const Callers callers = counting == Counting::with_callers ? Callers::followed : options_.choice.callers(keys_);
   for (const Profile& profile : profiles().files()) {
     std::deque<Worker> workers;
-    while (workers.size() < tallies.size()) workers.emplace_back(*this, profile, threads);
-    profile.file().for_each_chunk(workers.size(), [&](std::size_t worker, std::size_t /*chunk*/, auto& samples) {
+    while (workers.size() < tallies.size()) workers.emplace_back(*this, counting, profile, threads);
+    for_each_chunk(profiles_, profile, callers, [&](std::size_t worker, std::size_t /*chunk*/, auto& samples) {
       workers[worker].count(samples, *tallies[worker]);
     });
   }
@@ -186,9 +255,9 @@ std::unique_ptr<Tally> Reduction::count(const Tally::Settings& settings, const s
 
 void Reduction::total_events() {
   std::vector<Totals> totals(profiles().events().size());
-  for (RowId row = 0; row < tally_->size(); ++row) {
-    totals[event_of(tally_->row(row))] += totals_of(tally_->row(row));
-  }
+  const Tally& each_once = own_tally_ ? *own_tally_ : *tally_;
+  for (RowId row = 0; row < each_once.size(); ++row)
+    totals[event_of(each_once.row(row))] += totals_of(each_once.row(row));
   for (ReducedEvent& event : events_) event.totals = totals[event.index];
 }
 
@@ -244,6 +313,14 @@ void Reduction::prefetch(std::span<const RowId> rows) const {
 
 double Reduction::score(RowId row, std::size_t order) const {
   if (order == by_key) return 0;
+  if (order == by_difference) {
+    const auto add = [&](double sum, const ReducedEvent& event) {
+      if (!event.baseline) return sum;
+      const std::uint64_t whole = std::max<std::uint64_t>(events_[*event.baseline].totals.period, 1);
+      return sum + std::abs(static_cast<double>(difference(row, event))) / static_cast<double>(whole);
+    };
+    return std::accumulate(events_.begin(), events_.end(), 0.0, add);
+  }
   if (order == by_share) {
     const auto add = [&](double sum, const ReducedEvent& event) { return sum + event.share(totals(row, event)); };
     return std::accumulate(events_.begin(), events_.end(), 0.0, add);
@@ -263,9 +340,10 @@ void Reduction::rank() {
     std::uint64_t first_key;
     RowId row;
   };
-  const std::vector<std::uint32_t> ranks = alphabetical_ranks(vocabulary_.labels());
+  std::vector<std::vector<std::uint32_t>> ranks(keys_.size());
+  for (std::size_t key = 0; key < keys_.size(); ++key) ranks[key] = profiles_.vocabulary().ranks(keys_[key]);
   const auto ordinal = [&](RowId row, std::size_t key) -> std::uint64_t {
-    return keys_[key].is_named() ? ranks[value(row, key)] : value(row, key);
+    return ranks[key].empty() ? value(row, key) : ranks[key][value(row, key)];
   };
   const std::size_t order = parse_order(options_.sort);
   std::vector<Entry> entries;
@@ -299,7 +377,7 @@ void Reduction::recount_latencies() {
       if (part_of(row, event)) shown.push_back(key_of(row, event));
     }
   }
-  recount_ = count({.latencies = true, .closed = true}, shown);
+  recount_ = count(shown_counting(), {.latencies = true, .closed = true}, shown);
 }
 
 std::vector<Reduction::RowId> Reduction::contended(std::size_t most) const {
@@ -323,19 +401,41 @@ std::vector<Reduction::RowId> Reduction::contended(std::size_t most) const {
   return rows;
 }
 
-std::uint64_t Reduction::value(RowId row, std::size_t key) const {
-  return tally_->row(row).key[places_[key].word] >> places_[key].shift & low_bits(keys_[key].bits());
+std::uint64_t Reduction::value(RowId row, std::size_t key) const { return value_in(tally_->row(row).key, key); }
+
+std::uint64_t Reduction::value_in(const RowKey& packed, std::size_t key) const {
+  return packed[places_[key].word] >> places_[key].shift & low_bits(keys_[key].bits());
 }
 
-Label Reduction::label(RowId row, std::size_t key) {
+Label Reduction::label(RowId row, std::size_t key) const {
   // Only an address is looked up anew.
   const auto lock = keys_[key].is_code_address() ? profiles().lock() : std::unique_lock<std::mutex>();
-  return vocabulary_.label(keys_[key], value(row, key));
+  return profiles_.vocabulary().label(keys_[key], value(row, key));
 }
 
 Totals Reduction::totals(RowId row, const ReducedEvent& event) const {
   const auto part = part_of(row, event);
   return part ? totals_of(tally_->row(*part)) : Totals{};
+}
+
+Totals Reduction::own_totals(RowId row, const ReducedEvent& event) const {
+  const auto own = own_tally_->find(key_of(row, event));
+  return own ? totals_of(own_tally_->row(*own)) : Totals{};
+}
+
+Totals Reduction::totals_where(std::size_t key, std::uint64_t wanted, const ReducedEvent& event) const {
+  const Tally& each_once = own_tally_ ? *own_tally_ : *tally_;
+  Totals sum;
+  for (RowId index = 0; index < each_once.size(); ++index) {
+    const Tally::Row& row = each_once.row(index);
+    if (event_of(row) == event.index && value_in(row.key, key) == wanted) sum += totals_of(row);
+  }
+  return sum;
+}
+
+std::int64_t Reduction::difference(RowId row, const ReducedEvent& event) const {
+  if (!event.baseline) return 0;
+  return static_cast<std::int64_t>(totals(row, event).period - totals(row, events_[*event.baseline]).period);
 }
 
 Totals Reduction::totals(RowId row) const {

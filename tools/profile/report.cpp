@@ -1,42 +1,40 @@
 #include "pmukit/tools/profile/report.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/profile/further_columns.hpp"
+#include "pmukit/tools/profile/report_parts.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 
 namespace pmukit {
 namespace {
 
 using RowId = Reduction::RowId;
 using Cells = std::vector<Value>;
-constexpr std::array<int, 3> percentiles{50, 90, 99};
 constexpr std::size_t rows_per_part = 512;
 constexpr std::size_t most_contended = 100;
-constexpr std::size_t widest_name = 72;
-
-Value mean_latency(const Totals& totals) {
-  constexpr double hundredths = 100;
-  return std::round(static_cast<double>(totals.weight) / static_cast<double>(totals.samples) * hundredths) / hundredths;
-}
 
 /// Lays out the tables of one reduction.
 class ReportTables {
  public:
   ReportTables(Reduction& reduction, RowLayout layout)
-      : reduction_(reduction), for_people_(layout == RowLayout::side_by_side) {
+      : reduction_(reduction), for_people_(layout == RowLayout::side_by_side), further_(further_columns(reduction)) {
     using Kind = Key::Kind;
     const auto& keys = reduction.keys();
     const auto any_key = [&](auto test) { return std::any_of(keys.begin(), keys.end(), test); };
     const auto has = [&](Kind kind) { return any_key([&](const Key& key) { return key.kind == kind; }); };
     pid_ = has(Kind::address_space);
     shown_keys_ = keys.size() - (pid_ ? 1 : 0);
-    file_ = !for_people_ && (has(Kind::line) || has(Kind::call_line) || has(Kind::loop));
-    function_ = !has(Kind::function) && (has(Kind::line) || has(Kind::call_line) || has(Kind::pc) || has(Kind::bin) ||
-                                         (has(Kind::loop) && !for_people_));
-    dso_ = !has(Kind::dso) && any_key([](const Key& key) { return key.is_code() || key.kind == Kind::symbol; });
+    const bool has_line = has(Kind::line) || has(Kind::call_line) || has(Kind::allocation);
+    line_number_ = !for_people_ && (has_line || has(Kind::loop));
+    file_ = !for_people_ && (has(Kind::file) ? shown_keys_ == 1 : line_number_);
+    function_ =
+        !has(Kind::function) && (has_line || has(Kind::pc) || has(Kind::bin) || (has(Kind::loop) && !for_people_));
+    dso_ = !has(Kind::dso) && (has(Kind::caller) || has(Kind::symbol) || has(Kind::allocation) ||
+                               any_key([](const Key& key) { return key.is_code(); }));
     for (const ReducedEvent& event : reduction.events()) {
       if (event.totals.samples == 0) continue;
       events_.push_back(&event);
@@ -51,6 +49,8 @@ class ReportTables {
     table.in_csv = false;
     if (for_people_ && !latency_) table.columns.back().show = Show::hidden;
     if (for_people_ && events_.size() > 1) table.columns.insert(table.columns.begin(), {"#"});
+    const auto field = reduction_.key_index(Key::Kind::field);
+    if (field) table.columns.push_back({"field_unknown", Show::percent});
     for (const ReducedEvent& event : reduction_.events()) {
       Cells& cells = table.rows.emplace_back();
       if (table.columns[0].name == "#") {
@@ -58,6 +58,10 @@ class ReportTables {
         cells.push_back(number < events_.size() ? Value(number + 1) : Value());
       }
       cells.insert(cells.end(), {event.name, event.totals.samples, event.totals.period, weight(event, event.totals)});
+      if (!field) continue;
+      const std::uint64_t unknown = reduction_.profiles().vocabulary().unknown(Key::Kind::field);
+      cells.push_back(event.totals.samples != 0 ? Value(event.share(reduction_.totals_where(*field, unknown, event)))
+                                                : Value());
     }
     return table;
   }
@@ -73,7 +77,9 @@ class ReportTables {
       }
       for (const ReducedEvent* event : events_) {
         const Totals totals = reduction_.totals(row, *event);
-        if (totals.samples != 0) table.rows.push_back(program_row(row, *event, totals, table.columns.size()));
+        const bool vanished = reduction_.difference(row, *event) != 0;
+        if (totals.samples != 0 || vanished)
+          table.rows.push_back(program_row(row, *event, totals, table.columns.size()));
       }
     }
     return table;
@@ -114,43 +120,38 @@ class ReportTables {
     if (pid_) columns.push_back({"pid"});
     if (function_) columns.push_back({"function"});
     if (dso_) columns.push_back({"dso", for_people_ ? Show::sparse : Show::plain});
-    if (file_) columns.insert(columns.end(), {{"file"}, {"line_number"}});
+    if (file_) columns.push_back({"file"});
+    if (line_number_) columns.push_back({"line_number"});
   }
 
   /// Appends the cells of add_name_columns(), and returns the row's whole key.
   std::string add_names(RowId row, Cells& cells) const {
-    const auto name = [&](const std::string& text) { return for_people_ ? short_name(text, widest_name) : text; };
-    Label whole;
+    const auto dso_key = reduction_.key_index(Key::Kind::dso);
+    Label whole{.dso = dso_key ? reduction_.label(row, *dso_key).name : ""};
     for (std::size_t key = 0; key < shown_keys_; ++key) {
       Label label = reduction_.label(row, key);
-      if (for_people_ || shown_keys_ > 1) cells.emplace_back(name(label.text));
-      whole.text += key == 0 ? label.text : " | " + label.text;
-      if (whole.dso.empty()) whole.dso = std::move(label.dso);
+      if (whole.dso.empty()) whole.dso = label.dso;
+      std::string text = label.dso == whole.dso ? label.text() : label.full_text();
+      if (for_people_ || shown_keys_ > 1) cells.emplace_back(for_people_ ? label.shortened(text) : text);
+      whole.name = key == 0 ? std::move(text) : whole.name + " | " + text;
       if (whole.function.empty()) whole.function = std::move(label.function);
-      if (whole.file.empty()) std::tie(whole.file, whole.line) = std::tie(label.file, label.line);
+      if (whole.line == 0 && !label.file.empty()) std::tie(whole.file, whole.line) = std::tie(label.file, label.line);
     }
     if (pid_) {
       const std::uint64_t pid = reduction_.value(row, shown_keys_);
       cells.push_back(pid != perf_data::no_id ? Value(pid) : Value());
     }
-    if (function_) cells.push_back(Value::or_null(name(whole.function)));
+    if (function_)
+      cells.push_back(Value::or_null(for_people_ ? short_name(whole.function, widest_name) : whole.function));
     if (dso_) cells.push_back(Value::or_null(whole.dso));
-    if (file_)
-      cells.insert(cells.end(), {Value::or_null(whole.file), whole.file.empty() ? Value() : Value(whole.line)});
-    return std::move(whole.text);
-  }
-
-  void add_latency_columns(std::vector<Column>& columns, const std::string& prefix) const {
-    columns.push_back({prefix + "mean"});
-    for (const int percent : percentiles) columns.push_back({fmt::format("{}p{}", prefix, percent)});
+    if (file_) cells.push_back(Value::or_null(whole.file));
+    if (line_number_) cells.push_back(whole.file.empty() ? Value() : Value(whole.line));
+    return std::move(whole.name);
   }
 
   void add_latencies(RowId row, const ReducedEvent& event, const Totals& totals, Cells& cells) const {
-    const Distribution latencies = event.has_latency() ? reduction_.latencies(row, event) : Distribution{};
-    cells.push_back(event.has_latency() ? mean_latency(totals) : Value());
-    for (const int percent : percentiles) {
-      cells.push_back(latencies.counts.empty() ? Value() : Value(latencies.percentile(percent)));
-    }
+    add_latency_cells(event.has_latency() ? totals : Totals{},
+                      event.has_latency() ? reduction_.latencies(row, event) : Distribution{}, cells);
   }
 
   void add_sharing_columns(std::vector<Column>& columns) const {
@@ -175,6 +176,7 @@ class ReportTables {
     if (latency_) add_latency_columns(columns, "");
     add_sharing_columns(columns);
     add_name_columns(columns);
+    for (const FurtherColumn& further : further_) columns.push_back(further.column);
     return columns;
   }
 
@@ -190,6 +192,7 @@ class ReportTables {
     add_sharing(row, totals, cells);
     std::string key = add_names(row, cells);
     cells[0] = std::move(key);
+    for (const FurtherColumn& further : further_) cells.push_back(further.cell(row, event));
     return cells;
   }
 
@@ -201,6 +204,10 @@ class ReportTables {
       const bool latency = events_[number - 1]->has_latency();
       if (latency || events_.size() == 1) columns.push_back({prefix + (latency ? "weight" : "period"), Show::count});
       if (latency) add_latency_columns(columns, prefix);
+      for (const FurtherColumn& further : further_) {
+        if (further.is_shown(*events_[number - 1]))
+          columns.push_back({prefix + further.column.name, further.column.show});
+      }
     }
     add_sharing_columns(columns);
     add_name_columns(columns);
@@ -215,6 +222,9 @@ class ReportTables {
       if (event->has_latency() || events_.size() == 1)
         cells.emplace_back(event->has_latency() ? totals.weight : totals.period);
       if (event->has_latency()) add_latencies(row, *event, totals, cells);
+      for (const FurtherColumn& further : further_) {
+        if (further.is_shown(*event)) cells.push_back(further.cell(row, *event));
+      }
     }
     add_sharing(row, reduction_.totals(row), cells);
     add_names(row, cells);
@@ -223,66 +233,19 @@ class ReportTables {
 
   Reduction& reduction_;
   bool for_people_;
+  std::vector<FurtherColumn> further_;
   std::vector<const ReducedEvent*> events_;  ///< Those with samples.
   std::size_t shown_keys_ = 0;
-  bool pid_ = false, function_ = false, dso_ = false, file_ = false, latency_ = false, sources_ = false;
+  bool pid_ = false, function_ = false, dso_ = false, file_ = false, line_number_ = false, latency_ = false,
+       sources_ = false;
 };
-
-Result frame_of(const Reduction& reduction) {
-  const Profiles& profiles = reduction.profiles();
-  Result result{profiles.facts(), profiles.heading()};
-  result.simulated = profiles.simulated();
-  result.facts.emplace_back("by", Value::list_of(reduction.options().by));
-  result.facts.emplace_back("distinct_keys", reduction.distinct_rows());
-  if (reduction.options().choice.narrows_samples())
-    result.heading.emplace_back("Totals and shares are of the chosen samples.");
-  return result;
-}
-
-void add_notes(const Reduction& reduction, Result& result) {
-  result.notes = reduction.profiles().notes();
-  result.invalid = reduction.profiles().invalid();
-  if (reduction.distinct_rows() == 0) {
-    result.notes.emplace_back(reduction.options().choice.narrows_samples() ? "no sample passes the filters"
-                                                                           : "there are no samples");
-  }
-}
 
 void conclude(const Reduction& reduction, const ReportTables& tables, Result& result) {
   if (reduction.counts_threads()) result.tables.push_back(tables.contended());
   add_notes(reduction, result);
 }
 
-/// Drops what stands between brackets that follow a name, as far as they pair up.
-std::string without_brackets(std::string_view name, char open, char close) {
-  std::string text;
-  for (std::size_t at = 0; at < name.size(); ++at) {
-    text += name[at];
-    const std::string_view before = name.substr(0, at);
-    const bool follows_name = at > 0 && before.back() != ' ' && before.back() != ':' && before.back() != open;
-    if (name[at] != open || !follows_name || before.ends_with("operator")) continue;
-    int depth = 1;
-    std::size_t end = at + 1;
-    for (; end < name.size() && depth > 0; ++end) depth += name[end] == open ? 1 : name[end] == close ? -1 : 0;
-    if (depth == 0) at = end - 2;
-  }
-  return text;
-}
-
 }  // namespace
-
-std::string short_name(std::string_view name, std::size_t most) {
-  std::string text(name);
-  if (text.size() > most) text = without_brackets(text, '(', ')');
-  if (text.size() > most) text = without_brackets(text, '<', '>');
-  if (text.size() <= most) return text;
-  const auto character_start = [&](std::size_t at) {
-    while (at < text.size() && (text[at] & 0xc0) == 0x80) ++at;
-    return at;
-  };
-  return text.substr(0, character_start(most / 2 - 1)) + ".." +
-         text.substr(character_start(text.size() - (most - 1) / 2));
-}
 
 Result report(Reduction& reduction, RowLayout layout) {
   const ReportTables tables(reduction, layout);

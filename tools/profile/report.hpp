@@ -25,7 +25,4 @@ enum class RowLayout {
 /// The rows as CSV, formatted by several threads. The result has no tables.
 [[nodiscard]] Result write_report_csv(Reduction& reduction, const std::function<void(std::string_view bytes)>& sink);
 
-/// A function's name without its parameters and template arguments, and no longer than `most`.
-[[nodiscard]] std::string short_name(std::string_view name, std::size_t most);
-
 }  // namespace pmukit

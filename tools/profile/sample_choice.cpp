@@ -6,6 +6,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 
 namespace pmukit {
 namespace {
@@ -31,17 +32,41 @@ std::optional<bool> lists_number(std::string_view list, std::uint64_t first, std
 bool label_matches(const Key& key, std::uint64_t value, const Label& label, const std::string& pattern) {
   using Kind = Key::Kind;
   if (key.kind == Kind::source || key.kind == Kind::snoop || key.kind == Kind::tlb)
-    return matches(pattern, label.text, true);
-  if (key.is_named()) {
-    const std::string place = label.file.empty() ? "" : fmt::format("{}:{}", label.file, label.line);
-    return matches(pattern, label.text) || label.text.starts_with(pattern + "(") || matches(pattern, place);
-  }
-  const std::uint64_t number = key.is_code_address() ? CodePlace{value}.address() : value;
+    return matches(pattern, label.name, true);
+  if (key.is_named() || key.kind == Kind::stack) return names_label(pattern, label);
+  const std::uint64_t number = key.number_of(value);
   if (const auto listed = lists_number(pattern, number, number + key.bytes - 1)) return *listed;
-  return matches(pattern, label.text) || matches(pattern, label.text.substr(label.text.find(':') + 1));
+  return matches(pattern, label.name) || matches(pattern, label.name.substr(label.name.find(':') + 1));
+}
+
+/// "KEY=PATTERN" or "KEY!=PATTERN".
+struct TypedCondition {
+  Key key;
+  bool wanted;
+  std::string_view pattern;
+};
+
+TypedCondition parse_condition(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string_view::npos || equals == 0 || trim(text.substr(equals + 1)).empty()) {
+    bad_input("--where takes KEY=PATTERN or KEY!=PATTERN, not '{}'", text);
+  }
+  const bool wanted = text[equals - 1] != '!';
+  return {Key::parse(text.substr(0, wanted ? equals : equals - 1)), wanted, trim(text.substr(equals + 1))};
 }
 
 }  // namespace
+
+bool names_label(const std::string& pattern, const Label& label) {
+  const std::string place = label.line != 0 ? fmt::format("{}:{}", label.file, label.line) : label.file;
+  const bool before_parameters = label.name.starts_with(pattern + "(");
+  return matches(pattern, label.name) || before_parameters || matches(pattern, place) || label.is_printed_as(pattern);
+}
+
+Callers SampleChoice::callers(std::span<const Key> keys) const {
+  const auto asks = [](const std::string& text) { return parse_condition(text).key.needs_stacks(); };
+  return any_needs_stacks(keys) || std::any_of(where.begin(), where.end(), asks) ? Callers::followed : Callers::skipped;
+}
 
 std::vector<std::size_t> SampleChoice::chosen_events(const Profiles& profiles) const {
   std::vector<std::size_t> chosen;
@@ -61,33 +86,29 @@ std::vector<std::size_t> SampleChoice::chosen_events(const Profiles& profiles) c
   return chosen;
 }
 
-SampleFilter::SampleFilter(const SampleChoice& choice, const Profile& profile, Vocabulary& vocabulary)
-    : vocabulary_(vocabulary),
+SampleFilter::SampleFilter(const SampleChoice& choice, Profiles& profiles, const Profile& profile)
+    : profiles_(profiles),
       events_(profile.file().header().events.size()),
       plain_(choice.events.empty() && choice.min_latency == 0 && choice.time.empty()),
       min_latency_(choice.min_latency) {
-  for (const std::size_t event : choice.chosen_events(vocabulary.profiles())) {
-    if (vocabulary.profiles().events()[event].profile == &profile) events_[event - profile.first_event()] = true;
+  for (const std::size_t event : choice.chosen_events(profiles)) {
+    if (profiles.events()[event].profile == &profile) events_[event - profile.first_event()] = true;
   }
   for (const std::string& text : choice.where) add_condition(text, profile);
   if (!choice.time.empty()) set_time(choice.time, profile.file());
 }
 
 void SampleFilter::add_condition(std::string_view text, const Profile& profile) {
-  const std::size_t equals = text.find('=');
-  if (equals == std::string_view::npos || equals == 0 || trim(text.substr(equals + 1)).empty()) {
-    bad_input("--where takes KEY=PATTERN or KEY!=PATTERN, not '{}'", text);
-  }
-  const bool wanted = text[equals - 1] != '!';
-  const Key key = Key::parse(text.substr(0, wanted ? equals : equals - 1));
-  key.check(vocabulary_.profiles());
-  auto same = std::find_if(conditions_.begin(), conditions_.end(), [&](const Condition& other) {
-    return other.key.kind == key.kind && other.key.bytes == key.bytes && other.wanted == wanted;
+  const TypedCondition typed = parse_condition(text);
+  typed.key.prepare(profiles_);
+  const auto same = std::find_if(conditions_.begin(), conditions_.end(), [&](const Condition& other) {
+    return other.key.kind == typed.key.kind && other.key.bytes == typed.key.bytes && other.wanted == typed.wanted;
   });
-  Condition& condition = same != conditions_.end()
-                             ? *same
-                             : conditions_.emplace_back(Condition{key, wanted, {}, {key, profile, vocabulary_}});
-  condition.patterns.emplace_back(trim(text.substr(equals + 1)));
+  Condition& condition =
+      same != conditions_.end()
+          ? *same
+          : conditions_.emplace_back(Condition{typed.key, typed.wanted, {}, {typed.key, profiles_, profile}});
+  condition.patterns.emplace_back(typed.pattern);
 }
 
 void SampleFilter::set_time(std::string_view text, const PerfFile& file) {
@@ -107,8 +128,8 @@ void SampleFilter::set_time(std::string_view text, const PerfFile& file) {
 bool SampleFilter::passes(Condition& condition, std::uint64_t value) {
   const auto [entry, added] = condition.verdicts.try_emplace(value);
   if (added) {
-    const auto lock = vocabulary_.profiles().lock();
-    const Label label = vocabulary_.label(condition.key, value);
+    const auto lock = profiles_.lock();
+    const Label label = profiles_.vocabulary().label(condition.key, value);
     const auto fits = [&](const std::string& pattern) { return label_matches(condition.key, value, label, pattern); };
     entry->second = std::any_of(condition.patterns.begin(), condition.patterns.end(), fits) == condition.wanted;
   }

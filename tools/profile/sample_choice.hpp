@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "pmukit/tools/profile/keys.hpp"
+#include "pmukit/tools/profile/key_reader.hpp"
+#include "pmukit/tools/profile/label.hpp"
+#include "pmukit/tools/profile/sample_reader.hpp"
 
 namespace pmukit {
 
@@ -19,12 +21,17 @@ struct SampleChoice {
   [[nodiscard]] bool narrows_samples() const { return !where.empty() || min_latency != 0 || !time.empty(); }
   /// Indexes into Profiles::events(). A pattern that matches none is bad input.
   [[nodiscard]] std::vector<std::size_t> chosen_events(const Profiles& profiles) const;
+  /// Whether samples need their callers, for these conditions or for `keys`.
+  [[nodiscard]] Callers callers(std::span<const Key> keys) const;
 };
+
+/// Whether a pattern of --where or --annotate means the label of a named key.
+[[nodiscard]] bool names_label(const std::string& pattern, const Label& label);
 
 /// One thread's use of a SampleChoice on one file.
 class SampleFilter {
  public:
-  SampleFilter(const SampleChoice& choice, const Profile& profile, Vocabulary& vocabulary);
+  SampleFilter(const SampleChoice& choice, Profiles& profiles, const Profile& profile);
 
   /// Drops the samples that do not count.
   void apply(std::vector<Sample>& samples);
@@ -42,7 +49,7 @@ class SampleFilter {
   void set_time(std::string_view text, const PerfFile& file);
   [[nodiscard]] bool passes(Condition& condition, std::uint64_t value);
 
-  Vocabulary& vocabulary_;
+  Profiles& profiles_;
   std::vector<Condition> conditions_;
   std::vector<bool> events_;
   bool plain_;  ///< Whether only `conditions_` can drop a sample.

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "pmukit/tools/profile/sample_choice.hpp"
+
 namespace pmukit {
 
 /// One unsigned integer for each sample.
@@ -41,9 +43,10 @@ struct SampleColumns {
   [[nodiscard]] const SampleColumn& operator[](std::string_view name) const;
 };
 
-/// All samples of a profile, in the order of the file. `by` adds a column for each key of `report --by`, such as
+/// The chosen samples of a profile, in the order of the file. `by` adds a column for each key of `report --by`, such as
 /// "function" or "line".
 [[nodiscard]] SampleColumns read_sample_columns(const std::string& path, const std::vector<std::string>& by = {},
-                                                const std::vector<std::string>& binary_folders = {});
+                                                const std::vector<std::string>& binary_folders = {},
+                                                const SampleChoice& choice = {});
 
 }  // namespace pmukit

@@ -9,6 +9,7 @@
 
 #include "pmukit/msr/support/parallel.hpp"
 #include "pmukit/tools/profile/hash_tables.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 #include "pmukit/tools/results/result.hpp"
 
 namespace pmukit {
@@ -18,7 +19,9 @@ namespace {
 /// so it holds back only those that overlap, however the recorder interleaved its CPUs.
 class TimeBatches {
  public:
-  explicit TimeBatches(const PerfFile& file) : reader_(file), order_(file.chunks().size()) {
+  TimeBatches(Profiles& profiles, const Profile& profile, Callers callers)
+      : reader_(profiles, profile, callers), order_(profile.file().chunks().size()) {
+    const PerfFile& file = profile.file();
     const auto earliest = [&](std::size_t chunk) { return file.chunks()[chunk].earliest; };
     std::iota(order_.begin(), order_.end(), 0);
     if (file.divisible()) {
@@ -50,7 +53,7 @@ class TimeBatches {
   }
 
  private:
-  PerfFile::Reader reader_;
+  SampleReader reader_;
   std::vector<std::size_t> order_;
   std::vector<std::uint64_t> earliest_from_;
   std::size_t read_ = 0;
@@ -62,6 +65,7 @@ struct TextColumns {
   std::uint64_t fields = 0;
   std::vector<Key> keys;
   bool simulated = false;
+  bool shows_dso = false;
 
   [[nodiscard]] bool has(std::uint64_t field) const { return (fields & field) != 0; }
   [[nodiscard]] std::string header() const {
@@ -113,19 +117,30 @@ class CellCache {
   std::vector<std::pair<std::uint64_t, std::string>> slots_{slot_count};
 };
 
+bool has_namesakes(const Key& key) {
+  return key.needs_stacks() || (key.is_named() && key.kind != Key::Kind::dso && key.kind != Key::Kind::command);
+}
+
 /// One thread's way from samples to lines.
 class alignas(64) SampleFormatter {
  public:
-  SampleFormatter(const TextColumns& columns, const SampleChoice& choice, const Profile& profile,
-                  Vocabulary& vocabulary)
+  SampleFormatter(const TextColumns& columns, const SampleChoice& choice, Profiles& profiles, const Profile& profile)
       : columns_(columns),
         events_(profile.file().header().events),
-        vocabulary_(vocabulary),
-        filter_(choice, profile, vocabulary) {
+        profiles_(profiles),
+        filter_(choice, profiles, profile) {
     for (std::size_t event = 0; event < events_.size(); ++event) {
-      names_.push_back(csv_cell("", vocabulary.profiles().events()[profile.first_event() + event].name));
+      names_.push_back(csv_cell("", profiles.events()[profile.first_event() + event].name));
     }
-    for (const Key& key : columns.keys) keys_.push_back({key, {key, profile, vocabulary}});
+    for (const Key& key : columns.keys) keys_.push_back({key, {key, profiles, profile}});
+  }
+
+  /// Lets the vocabulary meet the names of some samples. How one is spelled depends on which others there are.
+  void meet_names(std::vector<Sample>& samples) {
+    filter_.apply(samples);
+    for (KeyColumn& column : keys_) {
+      if (has_namesakes(column.key)) column.reader.read(samples);
+    }
   }
 
   /// Valid until the next call.
@@ -200,14 +215,15 @@ class alignas(64) SampleFormatter {
 
   std::string_view cell_of(KeyColumn& column, std::uint64_t value) {
     return column.cells.get(value, [&] {
-      const auto lock = vocabulary_.profiles().lock();
-      return csv_cell(",", vocabulary_.label(column.key, value).text);
+      const auto lock = profiles_.lock();
+      const Label label = profiles_.vocabulary().label(column.key, value);
+      return csv_cell(",", columns_.shows_dso && column.key.is_code() ? label.text() : label.full_text());
     });
   }
 
   const TextColumns& columns_;
   const std::vector<ProfileEvent>& events_;
-  Vocabulary& vocabulary_;
+  Profiles& profiles_;
   SampleFilter filter_;
   std::vector<std::string> names_;
   std::vector<KeyColumn> keys_;
@@ -218,9 +234,8 @@ class alignas(64) SampleFormatter {
 };
 
 /// Threads take batches in turn, format them side by side, and write them in the same turn.
-void write_in_order(const PerfFile& file, std::deque<SampleFormatter>& formatters,
+void write_in_order(TimeBatches& batches, std::deque<SampleFormatter>& formatters,
                     const std::function<void(std::string_view)>& sink) {
-  TimeBatches batches(file);
   std::mutex reading;
   std::mutex writing;
   std::condition_variable written;
@@ -264,16 +279,27 @@ void write_samples(Profiles& profiles, const std::vector<std::string>& by, const
   }
   if (columns.has(PERF_SAMPLE_PHYS_ADDR)) columns.keys.push_back({Kind::node});
   for (const Key& key : parse_keys(by)) {
-    key.check(profiles);
+    key.prepare(profiles);
+    columns.shows_dso = columns.shows_dso || key.kind == Kind::dso;
     constexpr std::array always_there{Kind::cpu, Kind::source, Kind::snoop, Kind::tlb, Kind::node, Kind::address};
     if (std::count(always_there.begin(), always_there.end(), key.kind) == 0) columns.keys.push_back(key);
   }
-  Vocabulary vocabulary(profiles);
+  const Callers callers = choice.callers(columns.keys);
+  std::deque<std::deque<SampleFormatter>> of_files;
   for (const Profile& profile : profiles.files()) {
-    std::deque<SampleFormatter> formatters;
-    while (formatters.size() < worker_count()) formatters.emplace_back(columns, choice, profile, vocabulary);
-    if (&profile == &profiles.files().front()) sink(columns.header());
-    write_in_order(profile.file(), formatters, sink);
+    std::deque<SampleFormatter>& formatters = of_files.emplace_back();
+    while (formatters.size() < worker_count()) formatters.emplace_back(columns, choice, profiles, profile);
+    if (std::none_of(columns.keys.begin(), columns.keys.end(), has_namesakes)) continue;
+    for_each_chunk(profiles, profile, callers, [&](std::size_t worker, std::size_t /*chunk*/, auto& samples) {
+      formatters[worker].meet_names(samples);
+    });
+  }
+  profiles.vocabulary().settle();
+  sink(columns.header());
+  for (const Profile& profile : profiles.files()) {
+    TimeBatches batches(profiles, profile, callers);
+    write_in_order(batches, of_files.front(), sink);
+    of_files.pop_front();
   }
 }
 

@@ -9,9 +9,10 @@ from urllib.parse import unquote
 
 import pytest
 from harness import SOURCE, run
-from profiles import DRAM, L1, Profile, compile_program, counts, load_profile, needs_sampling
+from profiles import CALLCHAIN, DRAM, L1, USER_CONTEXT, Profile, compile_program, counts, load_profile, needs_sampling
 
 needs_gnuplot = pytest.mark.skipif(not shutil.which("gnuplot"), reason="gnuplot is not installed")
+needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 SIMULATED = ("--machine", "sim:haswell-ep", "--workload", "mixed", "--duration", 0.2)
 HOSTILE = "'\"`touch x`@a\\</script><script>document.title=1</script>&#x;%s^_{\\"
 
@@ -47,6 +48,23 @@ def test_an_iceberg_has_time_up_misses_down_and_no_gaps(tmp_path):
     assert data[2][0] - data[1][0] <= 2 * (data[1][0] - data[0][0])
     data = block(script(tmp_path, "report", path, "--chart", "interleaved", "--normalize", "max"))
     assert [row[2:] for row in data] == [[100, 25], [50, 100], [pytest.approx(100 / 6, 1e-3), 0]]
+
+
+def test_each_half_of_an_iceberg_has_its_own_scale(tmp_path):
+    profile = Profile({"cpu-clock": (1, 0), "faults": (1, 2)})
+    for n in range(200):
+        profile.sample(64 * n)
+    profile.sample(0, event=1)
+    text = script(tmp_path, "report", profile.write(tmp_path / "flat.data"))
+    assert "'0.5' 1," in text and "'100' -1)" in text and '"cpu-clock against faults ' in text
+
+
+def test_a_narrow_latency_axis_has_enough_ticks(tmp_path):
+    profile = load_profile()
+    for weight in (90, 100, 110):
+        profile.sample(1, weight=weight, source=DRAM)
+    text = script(tmp_path, "report", profile.write(tmp_path / "narrow.data"), "--chart", "latency")
+    assert "set xtics (70, 80, 90, 100, 110, 120)" in text
 
 
 def test_xy_states_the_share_of_its_upper_right(tmp_path):
@@ -145,21 +163,47 @@ document.body.textContent = encodeURIComponent([document.title, document.getElem
 </script>"""
 
 
+def in_browser(page, script):
+    page.write_text(page.read_text() + script)
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+             "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
+             f"--user-data-dir={page.parent / 'browser'}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+    dom = subprocess.run(["chromium", *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True,
+                         timeout=120, check=True).stdout
+    return unquote(re.search(r"<body>(.*?)</body>", dom, re.S)[1]).split("|")
+
+
 @needs_gnuplot
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@needs_chromium
 def test_the_page_in_a_browser(tmp_path):
     page = tmp_path / "report.html"
     run("report", two_events(tmp_path / "two.data", HOSTILE, "/<img src=x>.so"), "--html", page)
     assert not re.search(r"https?:|<img|<script>document", page.read_text())
-    page.write_text(page.read_text() + POINT_AT_THE_FIRST_BAR)
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-             "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
-             f"--user-data-dir={tmp_path / 'browser'}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
-    dom = subprocess.run(["chromium", *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True,
-                         timeout=120, check=True).stdout
-    title, tip, charts, requests = unquote(re.search(r"<body>(.*?)</body>", dom, re.S)[1]).split("|")
-    assert (title, charts, requests) == ("two.data: pmukit report", "5", "0")
+    title, tip, charts, requests = in_browser(page, POINT_AT_THE_FIRST_BAR)
+    assert (title, charts, requests) == ("two.data: pmukit report", "3", "0")
     assert tip == f"<img src=x>.so 0x0\ncpu-clock (time): 60% (60 ns)\n{HOSTILE}: 20% (10 events)"
+
+
+WIDTHS_BY_EACH_MEASURE = """<script>
+const widths = () => [...flame.children].map((box) => box.style.width).join();
+const byLatency = widths();
+measureChoice.selectedIndex = 1;
+measureChoice.dispatchEvent(new Event("change"));
+document.body.textContent = encodeURIComponent([byLatency, widths(), flame.children[1].title].join("|"));
+</script>"""
+
+
+@needs_gnuplot
+@needs_chromium
+def test_the_flame_graph_is_weighted_by_latency_or_by_loads(tmp_path):
+    profile = load_profile()
+    profile.fields |= CALLCHAIN
+    for start, name, weight in [(0x1000, "/<a>.so", 300), (0x2000, "/b.so", 100)]:
+        profile.map(name, start, 0x1000)
+        profile.sample(start, weight=weight, source=DRAM, chain=[USER_CONTEXT, start])
+    run("report", profile.write(tmp_path / "loads.data"), "--html", tmp_path / "page.html")
+    assert in_browser(tmp_path / "page.html", WIDTHS_BY_EACH_MEASURE) == [
+        "100%,75%,25%", "100%,50%,50%", "[unknown]\n<a>.so\n50.0% (1 events)"]
 
 
 @needs_gnuplot
@@ -167,8 +211,9 @@ def test_pages_of_a_simulation_and_of_nothing(tmp_path):
     run("record", *SIMULATED, "--load-latency", 3, cwd=tmp_path)
     run("report", "perf.data", "--html", "page.html", cwd=tmp_path)
     page = (tmp_path / "page.html").read_text()
-    assert page.count("simulated, not measured") == page.count("<figure>") == 5
+    assert page.count("simulated, not measured") == page.count("<figure>") == 4
     assert all(text in page for text in ("--load-latency 3", "<h3>pmukit_chase</h3>", "local DRAM", "By cacheline"))
+    assert "    mov rax, [rax]" in page
     run("report", Profile().write(tmp_path / "none.data"), "--html", "page.html", cwd=tmp_path)
     assert "There are no samples" in (tmp_path / "page.html").read_text()
 

@@ -3,14 +3,12 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from harness import run
-from profiles import Profile, compile_program, counts, rows, samples, symbols
+from profiles import BASE, Profile, compile_program, counts, instructions, profile_of, rows, samples, symbols, tool
 
-BASE = 0x555500000000
 SOURCE = """extern "C" int puts(const char*);
 long table[4096];
 long seed = 7;
@@ -31,36 +29,18 @@ int main(int count, char** words) { space::Cell cell{table}; puts(*words); retur
 NEST = "space::nest(space::Cell const*, int, int)"
 
 
-def tool(*command):
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
-
-
-def instructions(binary, name):
-    start, size = symbols(binary)[name]
-    listing = tool("objdump", "-d", "--no-show-raw-insn", f"--start-address={start}", f"--stop-address={start + size}",
-                   binary)
-    return {int(address, 16): text for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", listing, re.M)}
-
-
-def profile_of(binary, addresses, base=BASE):
-    profile = Profile()
-    profile.load(binary, base)
-    for time, address in enumerate(addresses):
-        profile.sample(base + address, time + 1)
-    return profile.write(binary.with_suffix(".data"))
-
-
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     return compile_program(tmp_path_factory.mktemp("symbols") / "program", SOURCE)
 
 
-@pytest.mark.parametrize("flags", [[], ["-no-pie"], ["-gdwarf-4", "-gz"], ["-gsplit-dwarf"]])
+@pytest.mark.parametrize("flags", [[], ["-no-pie"], ["-gdwarf-4", "-gz"], ["-Wl,--compress-debug-sections=zstd"],
+                                   ["-gsplit-dwarf"]])
 def test_lines_and_inlining_are_those_of_addr2line(tmp_path, flags):
     binary = compile_program(tmp_path / "program", SOURCE, *flags)
     # addr2line cannot follow inlining into .dwo files, but the code is the same without them.
     oracle = tmp_path / "whole"
-    tool("g++", binary.with_suffix(".cpp"), "-o", oracle, "-O2", "-g", *set(flags) - {"-gsplit-dwarf"})
+    tool("g++", binary.with_suffix(".cpp"), "-o", oracle, "-O2", "-g", *set(flags) & {"-no-pie", "-gdwarf-4"})
     addresses = list(instructions(binary, NEST))
     got = samples(profile_of(binary, addresses, 0 if "-no-pie" in flags else BASE),
                   "--by", "function,inline,line,call-line,pc")
@@ -82,6 +62,42 @@ def test_loops_are_the_backward_branches_of_objdump(program):
     [row] = [r for r in got if r["key"].startswith(f"{NEST}+{inner[0] - start:#x}..{inner[1] - start:#x}")]
     assert (row["samples"], row["line_number"]) == (sum(inner[0] <= address < inner[1] for address in code), 10)
     assert {r["line_number"] or 0 for r in got} == {0, 9, 10}
+
+
+def test_a_loop_that_ends_in_inlined_code_has_the_line_of_its_own_function(tmp_path):
+    source = """inline bool more(volatile long* cell) {
+      return *cell != 0;
+    }
+    extern "C" [[gnu::noinline]] void drain(volatile long* cell) {
+      while (more(cell)) *cell = *cell - 1;
+    }
+    int main() {}"""
+    binary = compile_program(tmp_path / "program", source.replace(
+        "return *cell != 0;", 'asm goto("cmpq $0, %0; jne %l1" :: "m"(*cell) :: yes); return false; yes: return true;'))
+    got = rows(profile_of(binary, instructions(binary, "drain")), "--by", "loop")
+    assert {row["line_number"] for row in got if "0x" in row["key"]} == {5}
+
+
+def test_split_debug_information_that_is_gone_is_named(tmp_path):
+    binary = compile_program(tmp_path / "program", SOURCE, "-gsplit-dwarf")
+    profile = profile_of(binary, instructions(binary, NEST))
+    lines = counts(profile, "--by", "line")
+    [part] = tmp_path.glob("*.dwo")
+    part.unlink()
+    assert counts(profile, "--by", "line") == lines
+    assert counts(profile, "--by", "inline").keys() == {f"{NEST} (inlining unknown)"}
+    assert part.name in run("report", profile, "--by", "inline").stderr
+
+
+def test_rust_is_demangled(tmp_path):
+    # From the documentation of rustc's two schemes.
+    names = {"_ZN4core3fmt5write17h0123456789abcdefE": "core::fmt::write",
+             "_ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h0123456789abcdefE": "<T as core::any::Any>::type_id",
+             "_RNvCs15kBYyAo9fc_7mycrate7example": "mycrate::example"}
+    source = "".join(f'void f{n}() asm("{name}"); void f{n}() {{ asm("nop"); }}\n' for n, name in enumerate(names))
+    binary = compile_program(tmp_path / "program", source + "int main() {}", "-O0")
+    addresses = re.findall(r"^(\w+) T _[ZR]N", tool("nm", binary), re.M)
+    assert counts(profile_of(binary, [int(address, 16) for address in addresses])).keys() == set(names.values())
 
 
 def test_bins_and_stubs(program):
@@ -130,6 +146,17 @@ def test_a_rebuilt_binary_is_reported_not_misread(recorded, tmp_path):
     done = run("report", profile)
     assert "build ID differs" in done.stderr and "other" not in done.stdout and "[unknown]" in done.stdout
     assert counts(profile, "--binaries", tmp_path / "kept") == {NEST: 1}
+
+
+def test_a_binary_without_a_build_id_that_is_newer_than_its_profile(tmp_path):
+    binary = compile_program(tmp_path / "program", SOURCE, "-Wl,--build-id=none", "-no-pie")
+    profile = Profile()
+    profile.map(binary, 0x400000, 0x10000)
+    profile.sample(symbols(binary)[NEST][0])
+    path = profile.write(tmp_path / "old.data")
+    assert counts(path) == {NEST: 1}
+    os.utime(path, (0, binary.stat().st_mtime - 10))
+    assert counts(path) == {"[unknown]": 1} and "changed since" in run("report", path).stderr
 
 
 def test_a_pipe_named_as_a_binary_is_not_opened(tmp_path):

@@ -1,175 +1,117 @@
 #include "pmukit/tools/profile/symbols/debug_info.hpp"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
+#include <algorithm>
+#include <filesystem>
 
-#include <map>
-#include <optional>
-#include <vector>
-
-#include "pmukit/msr/support/shared_library.hpp"
-#include "pmukit/pebs/build_id.hpp"
+#include "pmukit/tools/profile/symbols/dwarf_file.hpp"
 
 namespace pmukit {
-namespace dwarf {
+namespace {
 
-// Only the plain DWARF calls: libdwfl would also ask debuginfod servers for files.
-struct LibDw {
-  SharedLibrary library{"libdw.so.1"};
-  PMUKIT_IMPORT(dwarf_begin);
-  PMUKIT_IMPORT(dwarf_end);
-  PMUKIT_IMPORT(dwarf_get_units);
-  PMUKIT_IMPORT(dwarf_cu_info);
-  PMUKIT_IMPORT(dwarf_ranges);
-  PMUKIT_IMPORT(dwarf_child);
-  PMUKIT_IMPORT(dwarf_siblingof);
-  PMUKIT_IMPORT(dwarf_tag);
-  PMUKIT_IMPORT(dwarf_attr);
-  PMUKIT_IMPORT(dwarf_attr_integrate);
-  PMUKIT_IMPORT(dwarf_formstring);
-  PMUKIT_IMPORT(dwarf_formudata);
-  PMUKIT_IMPORT(dwarf_getsrc_die);
-  PMUKIT_IMPORT(dwarf_getsrcfiles);
-  PMUKIT_IMPORT(dwarf_filesrc);
-  PMUKIT_IMPORT(dwarf_linesrc);
-  PMUKIT_IMPORT(dwarf_lineno);
-};
-
-const LibDw& libdw() {
-  static const LibDw loaded;
-  return loaded;
+/// libdw puts the unit's folder before some names and not before others, and that folder may itself be relative.
+std::string in_unit_folder(std::string_view folder, std::string_view name) {
+  const bool joined =
+      name.starts_with('/') || (name.starts_with(folder) && name.substr(folder.size()).starts_with('/'));
+  return joined || folder.empty() ? std::string(name) : std::string(folder).append("/").append(name);
 }
 
-std::string_view or_empty(const char* text) { return text != nullptr ? text : ""; }
+bool is_plain_path(std::string_view path) {
+  return path.find("./") == std::string_view::npos && path.find("//") == std::string_view::npos;
+}
 
-/// A number for each address, in which later ranges cover earlier ones.
-class RangeMap {
- public:
-  static constexpr std::size_t nothing = SIZE_MAX;
+}  // namespace
 
-  [[nodiscard]] std::size_t at(std::uint64_t address) const { return std::prev(starts_.upper_bound(address))->second; }
-  void cover(Dwarf_Die& die, std::size_t value) {
-    Dwarf_Addr base = 0;
-    Dwarf_Addr low = 0;
-    Dwarf_Addr high = 0;
-    for (std::ptrdiff_t next = 0; (next = libdw().dwarf_ranges(&die, next, &base, &low, &high)) > 0;) {
-      if (low <= 1 || low >= high) continue;  // Linkers move code that they discard to 0 or 1.
-      const auto end = starts_.emplace(high, at(high)).first;
-      starts_.erase(starts_.lower_bound(low), end);
-      starts_.emplace_hint(end, low, value);
-    }
+DebugInfo::DebugInfo(const ElfFile& file) : dwarf_(std::make_unique<dwarf::File>(file)) {}
+
+DebugInfo::~DebugInfo() = default;
+
+bool DebugInfo::readable() const { return !dwarf_->units().empty(); }
+
+std::string_view DebugInfo::whole_path(const dwarf::Entry& unit, const char* name) {
+  if (name == nullptr || *name == '\0') return {};
+  if (*name == '/' && is_plain_path(name)) return name;
+  const auto [entry, added] = paths_.try_emplace(in_unit_folder(unit.text(DW_AT_comp_dir), name));
+  if (added) entry->second = std::filesystem::path(entry->first).lexically_normal();
+  return entry->second;
+}
+
+std::string_view DebugInfo::numbered_file(const dwarf::Entry& unit, std::optional<std::uint64_t> number) {
+  Dwarf_Files* files = nullptr;
+  if (!number || libdw().dwarf_getsrcfiles(&unit.die, &files, nullptr) != 0) return {};
+  return whole_path(unit, libdw().dwarf_filesrc(files, *number, nullptr, nullptr));
+}
+
+std::string_view DebugInfo::missing_part(std::uint64_t address) {
+  const dwarf::Unit* unit = dwarf_->unit_at(address);
+  if (unit == nullptr || unit->contents()) return {};
+  const std::string_view name = unit->root().text(DW_AT_dwo_name);
+  return name.empty() ? unit->root().text(DW_AT_GNU_dwo_name) : name;
+}
+
+SourceLine DebugInfo::line(std::uint64_t address) {
+  const dwarf::Unit* unit = dwarf_->unit_at(address);
+  Dwarf_Line* row = unit != nullptr ? libdw().dwarf_getsrc_die(&unit->root().die, address) : nullptr;
+  SourceLine found;
+  if (row == nullptr || libdw().dwarf_lineno(row, &found.line) != 0) return {};
+  found.file = whole_path(unit->root(), libdw().dwarf_linesrc(row, nullptr, nullptr));
+  return found;
+}
+
+std::vector<SourceLine> DebugInfo::call_lines(std::uint64_t address) {
+  dwarf::Unit* unit = dwarf_->unit_at(address);
+  std::vector<SourceLine> lines;
+  if (unit == nullptr) return lines;
+  for (const dwarf::Entry& call : unit->calls_at(address)) {
+    lines.push_back({numbered_file(unit->root(), call.number(DW_AT_call_file)),
+                     static_cast<int>(call.number(DW_AT_call_line).value_or(0))});
   }
+  return lines;
+}
 
- private:
-  std::map<std::uint64_t, std::size_t> starts_{{0, nothing}};
-};
-
-struct InlinedCall {
-  Dwarf_Die die;
-  std::size_t outermost;
-};
-
-struct DwarfUnit {
-  Dwarf_Die die;
-  std::optional<Dwarf_Die> entries;  ///< Set once it is indexed. With split DWARF they are in another file.
-  std::vector<InlinedCall> calls;
-  RangeMap innermost;
-
-  void index() {
-    Dwarf_Die split{};
-    libdw().dwarf_cu_info(die.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-    index_children(entries.emplace(split.cu != nullptr ? split : die), RangeMap::nothing, 0);
-  }
-
-  void index_children(Dwarf_Die& parent, std::size_t outermost, int depth) {
-    constexpr int max_depth = 512;
-    Dwarf_Die child;
-    if (depth > max_depth || libdw().dwarf_child(&parent, &child) != 0) return;
-    do {
-      const int tag = libdw().dwarf_tag(&child);
-      if (tag == DW_TAG_inlined_subroutine) {
-        const std::size_t top = std::min(outermost, calls.size());
-        innermost.cover(child, calls.size());
-        calls.push_back({child, top});
-        index_children(child, top, depth + 1);
-      } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block) {
-        index_children(child, outermost, depth + 1);
-      } else if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
-                 tag == DW_TAG_structure_type || tag == DW_TAG_class_type) {  // A lambda's code is inside its class.
-        index_children(child, RangeMap::nothing, depth + 1);
-      }
-    } while (libdw().dwarf_siblingof(&child, &child) == 0);
-  }
-
-  SourceLine call_line(Dwarf_Die& call) {
-    const auto number = [&](unsigned name) {
-      Dwarf_Attribute attribute;
-      Dwarf_Word value = 0;
-      libdw().dwarf_formudata(libdw().dwarf_attr(&call, name, &attribute), &value);
-      return value;
-    };
-    Dwarf_Files* files = nullptr;
-    if (libdw().dwarf_getsrcfiles(&die, &files, nullptr) != 0) return {};
-    return {or_empty(libdw().dwarf_filesrc(files, number(DW_AT_call_file), nullptr, nullptr)),
-            static_cast<int>(number(DW_AT_call_line))};
-  }
-};
-
-std::string_view function_name(Dwarf_Die& die) {
+std::string_view DebugInfo::inlined_function(std::uint64_t address) {
+  dwarf::Unit* unit = dwarf_->unit_at(address);
+  const std::vector<dwarf::Entry> calls = unit != nullptr ? unit->calls_at(address) : std::vector<dwarf::Entry>();
+  if (calls.empty()) return {};
   for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    Dwarf_Attribute attribute;
-    if (const char* text = libdw().dwarf_formstring(libdw().dwarf_attr_integrate(&die, name, &attribute))) return text;
+    if (const std::string_view text = calls.back().text(name); !text.empty()) return text;
   }
   return {};
 }
 
-}  // namespace dwarf
-
-using namespace dwarf;
-
-struct DebugInfo::State {
-  Dwarf* dwarf = nullptr;
-  std::vector<DwarfUnit> units;
-  RangeMap unit_of;
-
-  DwarfUnit* unit_at(std::uint64_t address) {
-    const std::size_t index = unit_of.at(address);
-    return index != RangeMap::nothing ? &units[index] : nullptr;
-  }
-};
-
-// The units' own ranges, since clang writes no .debug_aranges.
-DebugInfo::DebugInfo(const std::string& path) : state_(std::make_unique<State>()) {
-  const Descriptor file = open_regular_file(path);
-  state_->dwarf = libdw().dwarf_begin(file.get(), DWARF_C_READ);
-  Dwarf_CU* unit = nullptr;
-  Dwarf_Die die;
-  while (libdw().dwarf_get_units(state_->dwarf, unit, &unit, nullptr, nullptr, &die, nullptr) == 0) {
-    if (die.cu == nullptr) continue;
-    state_->unit_of.cover(die, state_->units.size());
-    state_->units.push_back({die});
-  }
-}
-
-DebugInfo::~DebugInfo() { libdw().dwarf_end(state_->dwarf); }
-
-SourceLine DebugInfo::line(std::uint64_t address) {
-  DwarfUnit* unit = state_->unit_at(address);
-  Dwarf_Line* row = unit != nullptr ? libdw().dwarf_getsrc_die(&unit->die, address) : nullptr;
-  SourceLine found;
-  if (row == nullptr || libdw().dwarf_lineno(row, &found.line) != 0) return {};
-  found.file = or_empty(libdw().dwarf_linesrc(row, nullptr, nullptr));
-  return found;
-}
-
-Inlining DebugInfo::inlining(std::uint64_t address) {
-  DwarfUnit* unit = state_->unit_at(address);
+std::string_view DebugInfo::file_of_static_function(std::uint64_t address) {
+  dwarf::Unit* unit = dwarf_->unit_at(address);
   if (unit == nullptr) return {};
-  if (!unit->entries) unit->index();
-  const std::size_t index = unit->innermost.at(address);
-  if (index == RangeMap::nothing) return {};
-  InlinedCall& call = unit->calls[index];
-  return {function_name(call.die), unit->call_line(unit->calls[call.outermost].die)};
+  const std::vector<dwarf::Entry> calls = unit->calls_at(address);
+  std::optional<dwarf::Entry> function = calls.empty() ? unit->function_at(address) : calls.back();
+  if (!function || function->attribute(DW_AT_external)) return {};
+  // The number is one of the unit that declares it, which is another after link-time optimisation.
+  for (int depth = 0; depth < dwarf::max_depth && function; ++depth) {
+    if (function->has_own(DW_AT_decl_file)) return numbered_file(function->unit(), function->number(DW_AT_decl_file));
+    function =
+        function->referred(function->has_own(DW_AT_abstract_origin) ? DW_AT_abstract_origin : DW_AT_specification);
+  }
+  return {};
+}
+
+std::string_view DebugInfo::unit_path(std::uint64_t address) {
+  const dwarf::Unit* unit = dwarf_->unit_at(address);
+  if (unit == nullptr) return {};
+  return whole_path(unit->root(), unit->contents().value_or(unit->root()).text(DW_AT_name).data());
+}
+
+std::string_view DebugInfo::within_project(std::string_view path) {
+  if (!project_folder_) {
+    std::optional<std::string> common;
+    for (const dwarf::Unit& unit : dwarf_->units()) {
+      const std::string_view own = whole_path(unit.root(), unit.root().text(DW_AT_name).data());
+      if (own.empty()) continue;
+      if (!common) common = own;
+      common->erase(std::mismatch(common->begin(), common->end(), own.begin(), own.end()).first, common->end());
+      if (common->size() <= 1) break;
+    }
+    project_folder_ = common ? common->substr(0, common->rfind('/') + 1) : "";
+  }
+  return path.substr(path.starts_with(*project_folder_) ? project_folder_->size() : 0);
 }
 
 }  // namespace pmukit

@@ -1,42 +1,17 @@
 #include "pmukit/tools/profile/symbols/elf_file.hpp"
 
-#include <gelf.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
+#include <boost/crc.hpp>
 #include <map>
 
-#include "pmukit/msr/support/shared_library.hpp"
 #include "pmukit/pebs/build_id.hpp"
 #include "pmukit/pebs/perf_data/format.hpp"
+#include "pmukit/tools/profile/symbols/elfutils.hpp"
 
 namespace pmukit {
 namespace {
-
-struct LibElf {
-  SharedLibrary library{"libelf.so.1"};
-  PMUKIT_IMPORT(elf_version);
-  PMUKIT_IMPORT(elf_begin);
-  PMUKIT_IMPORT(elf_memory);
-  PMUKIT_IMPORT(elf_cntl);
-  PMUKIT_IMPORT(elf_end);
-  PMUKIT_IMPORT(elf_rawfile);
-  PMUKIT_IMPORT(elf_nextscn);
-  PMUKIT_IMPORT(elf_getdata);
-  PMUKIT_IMPORT(elf_strptr);
-  PMUKIT_IMPORT(elf_getshdrstrndx);
-  PMUKIT_IMPORT(gelf_getehdr);
-  PMUKIT_IMPORT(gelf_getphdr);
-  PMUKIT_IMPORT(gelf_getshdr);
-  PMUKIT_IMPORT(gelf_getsym);
-  PMUKIT_IMPORT(gelf_getrela);
-  unsigned version = elf_version(EV_CURRENT);
-};
-
-const LibElf& libelf() {
-  static const LibElf loaded;
-  return loaded;
-}
 
 struct ElfSection : GElf_Shdr {
   Elf* elf = nullptr;
@@ -138,21 +113,37 @@ std::string ElfFile::build_id() const {
   return "";
 }
 
-std::optional<ElfFile::DebugLink> ElfFile::debug_link() const {
+std::vector<ElfFile::Section> ElfFile::sections() const {
+  const std::string_view whole = image();
+  std::vector<Section> found;
   for (const ElfSection& section : sections_of(elf_)) {
-    const std::string_view bytes = section.name == ".gnu_debuglink" ? section.bytes() : "";
-    if (bytes.size() <= sizeof(std::uint32_t)) continue;
-    return DebugLink{std::string(bytes.substr(0, bytes.find('\0'))),
-                     perf_data::load<std::uint32_t>(bytes.end() - sizeof(std::uint32_t))};
+    if (section.sh_type == SHT_NOBITS || section.sh_offset > whole.size()) continue;
+    const bool compressed = (section.sh_flags & SHF_COMPRESSED) != 0;
+    found.push_back({section.name, whole.substr(section.sh_offset, section.sh_size), compressed});
   }
-  return std::nullopt;
+  return found;
 }
 
-bool ElfFile::has_debug_info() const {
-  const std::vector<ElfSection> sections = sections_of(elf_);
-  return std::any_of(sections.begin(), sections.end(), [](const ElfSection& section) {
-    return section.sh_type != SHT_NOBITS && (section.name == ".debug_info" || section.name == ".zdebug_info");
-  });
+std::string_view ElfFile::section(std::string_view name) const {
+  for (const Section& one : sections()) {
+    if (one.name == name) return one.bytes;
+  }
+  return {};
+}
+
+std::optional<ElfFile::DebugLink> ElfFile::debug_link() const {
+  const std::string_view bytes = section(".gnu_debuglink");
+  if (bytes.size() <= sizeof(std::uint32_t)) return std::nullopt;
+  return DebugLink{std::string(bytes.substr(0, bytes.find('\0'))),
+                   perf_data::load<std::uint32_t>(bytes.end() - sizeof(std::uint32_t))};
+}
+
+bool ElfFile::has_debug_info() const { return !section(".debug_info").empty() || !section(".zdebug_info").empty(); }
+
+std::uint32_t ElfFile::checksum() const {
+  boost::crc_32_type sum;
+  sum.process_bytes(image().data(), image().size());
+  return sum.checksum();
 }
 
 int ElfFile::x86_bits() const {
@@ -192,14 +183,19 @@ void ElfFile::add_symbols(SymbolTable& functions, SymbolTable& objects) const {
     if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
     Elf_Data* data = table.data();
     GElf_Sym entry;
+    std::string_view unit;  // The local symbols of each object file follow its name.
     for (int index = 0; libelf().gelf_getsym(data, index, &entry) != nullptr; ++index) {
+      if (GELF_ST_TYPE(entry.st_info) == STT_FILE) unit = table.name_of(entry);
       if (entry.st_shndx == SHN_UNDEF || entry.st_shndx >= std::min<std::size_t>(sections.size(), SHN_LORESERVE))
         continue;
       const ElfSection& home = sections[entry.st_shndx];
       const int type = GELF_ST_TYPE(entry.st_info);
       const int binding = GELF_ST_BIND(entry.st_info);
       Symbol symbol{entry.st_value, entry.st_size, table.name_of(entry)};
-      symbol.strength = binding == STB_WEAK ? 0 : binding == STB_LOCAL ? 1 : 2;
+      symbol.binding = binding == STB_WEAK    ? Symbol::Binding::weak
+                       : binding == STB_LOCAL ? Symbol::Binding::local
+                                              : Symbol::Binding::global;
+      if (binding == STB_LOCAL && !unit.empty()) symbol.unit = unit.data();
       symbol.sized = entry.st_size != 0;
       if (symbol.raw_name.empty() || entry.st_value - home.sh_addr >= home.sh_size) continue;
       if (!symbol.sized) symbol.size = home.sh_addr + home.sh_size - entry.st_value;

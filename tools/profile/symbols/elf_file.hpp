@@ -21,6 +21,12 @@ class ElfFile {
     std::uint32_t checksum = 0;
   };
 
+  struct Section {
+    std::string_view name;
+    std::string_view bytes;  ///< As the file holds them.
+    bool compressed = false;
+  };
+
   /// Null if it cannot be read or is not ELF.
   [[nodiscard]] static std::unique_ptr<ElfFile> open(const std::string& path);
   /// The code that the running kernel maps into every process.
@@ -31,6 +37,14 @@ class ElfFile {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string_view image() const;
+  /// For libdw.
+  [[nodiscard]] Elf* handle() const { return elf_; }
+  /// Those that have bytes in the file.
+  [[nodiscard]] std::vector<Section> sections() const;
+  /// Empty if there is none.
+  [[nodiscard]] std::string_view section(std::string_view name) const;
+  /// Of the whole file, as a debug link has it.
+  [[nodiscard]] std::uint32_t checksum() const;
   /// Raw bytes; empty if it has none.
   [[nodiscard]] std::string build_id() const;
   [[nodiscard]] std::optional<DebugLink> debug_link() const;

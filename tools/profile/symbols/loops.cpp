@@ -1,21 +1,13 @@
 #include "pmukit/tools/profile/symbols/loops.hpp"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
 #include <map>
 #include <optional>
 
-#include "pmukit/msr/support/shared_library.hpp"
+#include "pmukit/tools/profile/symbols/instructions.hpp"
 
 namespace pmukit {
 namespace {
-
-struct Zydis {
-  SharedLibrary library{PMUKIT_ZYDIS_SONAME};
-  PMUKIT_IMPORT(ZydisDecoderInit);
-  PMUKIT_IMPORT(ZydisDecoderDecodeInstruction);
-};
 
 /// An instruction after which control may not go on to the next.
 struct Branch {
@@ -26,25 +18,14 @@ struct Branch {
 };
 
 std::vector<Branch> find_branches(std::string_view code, int bits) {
-  static const Zydis zydis;
-  ZydisDecoder decoder;
-  zydis.ZydisDecoderInit(&decoder, bits == 64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LONG_COMPAT_32,
-                         bits == 64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+  using Flow = Instruction::Flow;
   std::vector<Branch> branches;
-  for (std::uint32_t at = 0; at < code.size();) {
-    ZydisDecodedInstruction instruction;
-    const ZyanStatus status =
-        zydis.ZydisDecoderDecodeInstruction(&decoder, nullptr, code.data() + at, code.size() - at, &instruction);
-    at += ZYAN_SUCCESS(status) ? instruction.length : 1;
-    if (!ZYAN_SUCCESS(status)) continue;
-    const ZydisInstructionCategory category = instruction.meta.category;
-    if (category == ZYDIS_CATEGORY_RET || instruction.mnemonic == ZYDIS_MNEMONIC_UD2) branches.push_back({at});
-    if (category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR) continue;
-    Branch& branch = branches.emplace_back(Branch{at});
-    branch.falls_through = category == ZYDIS_CATEGORY_COND_BR;
-    branch.indirect = instruction.raw.imm[0].is_relative == 0;
-    const std::uint64_t target = at + instruction.raw.imm[0].value.u;
-    if (!branch.indirect && target < code.size()) branch.target = target;
+  for (const Instruction& instruction : decode_instructions(code, 0, bits)) {
+    if (instruction.flow == Flow::next || instruction.flow == Flow::call) continue;
+    Branch& branch = branches.emplace_back(Branch{static_cast<std::uint32_t>(instruction.end)});
+    branch.falls_through = instruction.flow == Flow::branch;
+    branch.indirect = instruction.flow == Flow::jump && !instruction.target;
+    if (instruction.target && *instruction.target < code.size()) branch.target = *instruction.target;
   }
   return branches;
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pmukit/tools/profile/reduction.hpp"
+
+namespace pmukit {
+
+/// The samples of one event at one instruction.
+struct InstructionSamples {
+  Totals totals;
+  Distribution latencies;
+  std::map<MemoryLevel, std::uint64_t> sources;  ///< Samples by where their data came from.
+};
+
+/// A function's instructions, with their source lines and samples.
+struct Listing {
+  struct Line {
+    std::uint64_t address = 0;
+    std::string instruction;  ///< Empty if the code is not at hand.
+    std::string field;        ///< The member that it reads or writes, if it has samples of accesses.
+    std::string file;
+    int line = 0;
+    std::string source;                       ///< The text of that line.
+    std::vector<InstructionSamples> samples;  ///< For each event; none if it has no samples at all.
+  };
+
+  Label function;
+  std::vector<Totals> totals;  ///< For each event.
+  std::vector<Line> lines;
+};
+
+/// The listings of some functions. Two builds of a function have one each.
+struct Listings {
+  std::vector<ReducedEvent> events;  ///< Those with samples, and their totals over all functions.
+  std::vector<Listing> functions;
+  std::vector<std::string> notes;
+};
+
+/// For these rows of a reduction by function alone.
+[[nodiscard]] Listings list_functions(const Reduction& by_function, std::span<const Reduction::RowId> rows);
+
+}  // namespace pmukit
