@@ -21,13 +21,17 @@ constexpr std::size_t largest_own_ring_bytes = 2 << 20;
 constexpr std::size_t all_rings_bytes = 16 << 20;
 
 std::string sample_type_text(std::uint64_t type) {
-  constexpr std::array<std::pair<std::uint64_t, const char*>, 11> fields{
+  constexpr std::array<std::pair<std::uint64_t, const char*>, 15> fields{
       {{PERF_SAMPLE_IP, "IP"},
        {PERF_SAMPLE_TID, "TID"},
        {PERF_SAMPLE_TIME, "TIME"},
        {PERF_SAMPLE_ADDR, "ADDR"},
+       {PERF_SAMPLE_CALLCHAIN, "CALLCHAIN"},
        {PERF_SAMPLE_CPU, "CPU"},
        {PERF_SAMPLE_PERIOD, "PERIOD"},
+       {PERF_SAMPLE_BRANCH_STACK, "BRANCH_STACK"},
+       {PERF_SAMPLE_REGS_USER, "REGS_USER"},
+       {PERF_SAMPLE_STACK_USER, "STACK_USER"},
        {PERF_SAMPLE_WEIGHT, "WEIGHT"},
        {PERF_SAMPLE_DATA_SRC, "DATA_SRC"},
        {PERF_SAMPLE_IDENTIFIER, "IDENTIFIER"},
@@ -54,6 +58,8 @@ std::string describe_attr(const perf_event_attr& attr) {
   flag(attr.mmap2, " mmap2");
   flag(attr.mmap_data, " mmap_data");
   flag(attr.use_clockid, " use_clockid");
+  if (attr.branch_sample_type != 0) text += fmt::format(" branch_sample_type={:#x}", attr.branch_sample_type);
+  if (attr.sample_stack_user != 0) text += fmt::format(" sample_stack_user={}", attr.sample_stack_user);
   return text;
 }
 
@@ -137,6 +143,13 @@ void KernelSampler::open(std::size_t index, int task, CpuId cpu, std::map<std::s
     if (bus_.tracing()) log(opened, "open " + describe_attr(event.profile.attr) + group, error);
   } while (error != 0 && settle_for_less(event, error));
   if (error == ESRCH) return;
+  if (error == EOPNOTSUPP && event.profile.has(PERF_SAMPLE_BRANCH_STACK)) {
+    refuse(
+        "cannot sample {} with --call-graph lbr: the kernel offers no call stack of branch records here. Cores have "
+        "one "
+        "from Haswell on, and few virtual machines do. Use --call-graph dwarf",
+        event.profile.name);
+  }
   if (error != 0)
     refuse("cannot sample {}: {}", event.profile.name,
            perf_cause(machine_, event.profile.attr, error, task < 0 ? cpu : -1));

@@ -1,6 +1,6 @@
 """Times each job beside its peer in the same run, and prints the ratios.
 
-bench.py [start] [accesses] [growth] [unmatched] [profile] [library]
+bench.py [start] [accesses] [growth] [unmatched] [profile] [everyday] [library]
 """
 
 import json
@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import everyday_bench  # noqa: E402
 import library_bench  # noqa: E402
 import profile_bench  # noqa: E402
 from harness import DATA, PMUKIT, accesses, run, run_json  # noqa: E402
@@ -184,6 +185,7 @@ JOBS = {
     "growth": growth,
     "unmatched": unmatched,
     "profile": lambda: show_rows(profile_bench.rows),
+    "everyday": lambda: show_rows(everyday_bench.rows),
     "library": lambda: show_rows(library_bench.rows),
 }
 

@@ -1,6 +1,7 @@
 """Times `report` and `record` beside perf on the same input, and checks that both give the same results.
 
 Run it by itself as: python3 tests/bench/profile_bench.py build/pmukit [SAMPLES]
+The peer is $PMUKIT_BENCH_PERF, or perf. A fair one is built with LLVM: others ask an outside addr2line for each line.
 """
 
 import csv
@@ -17,8 +18,11 @@ from typing import Callable, Iterable, NamedTuple, Sequence, Union
 HERE = Path(__file__).resolve().parent
 PMUKIT = Path(os.environ.get("PMUKIT_BUILD", HERE.parents[1] / "build")).resolve() / "pmukit"
 FOLDER = Path(tempfile.gettempdir()) / "pmukit-bench"
-# No look-ups on debuginfod servers, and nothing from or into the user's build-ID cache.
-ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null", "HOME": "/nonexistent"}
+PERF = os.environ.get("PMUKIT_BENCH_PERF", "perf")
+REPEATS = 3
+# No look-ups on debuginfod servers, and nothing from or into either tool's cache of binaries.
+ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null", "HOME": "/nonexistent",
+               "XDG_CACHE_HOME": "/nonexistent", "PMUKIT_CACHE_SIZE": "0"}
 Word = Union[str, int, Path]
 
 
@@ -88,6 +92,11 @@ def expect_same(job: str, ours: Counter[str], theirs: Counter[str]) -> None:
                              f"{(ours - theirs).most_common(3)} against {(theirs - ours).most_common(3)}")
 
 
+def plain_name(name: str) -> str:
+    """Without the file that tells a static function from its namesakes."""
+    return re.sub(r" \(\S+\)$", "", name)
+
+
 def source_name(name: str) -> str:
     starts = {"Local RAM": "local DRAM", "RAM": "local DRAM", "Remote RAM": "remote DRAM",
               "Remote Remote RAM": "remote DRAM", "Remote": "remote cache",
@@ -101,14 +110,14 @@ def line_number(name: str) -> str:
     return found[1] if found else ""
 
 
-def compare_report(pmukit: Path, job: str, path: Path, ours: str, theirs: str, name: Callable[[str], str] = str,
-                   memory: bool = False) -> Row:
+def compare_report(pmukit: Path, job: str, path: Path, ours: str, theirs: str,
+                   name: Callable[[str], str] = plain_name, memory: bool = False, repeats: int = REPEATS) -> Row:
     """Both print all their rows."""
     output = FOLDER / "output"
-    own = timed([pmukit, "report", path, "--by", ours, "--top", 0, "--format", "csv"], output, 5)
+    own = timed([pmukit, "report", path, "--by", ours, "--top", 0, "--format", "csv"], output, repeats)
     counts = our_counts(output, name)
-    peer = timed(["perf", "report", "-f", "-i", path, "--stdio", "-q", "-t", "\x01", "-F", f"sample,{theirs}",
-                  "--sort", theirs, *(["--mem-mode"] if memory else [])], output)
+    peer = timed([PERF, "report", "-f", "-i", path, "--stdio", "-q", "-t", "\x01", "-F", f"sample,{theirs}",
+                  "--sort", theirs, *(["--mem-mode"] if memory else [])], output, repeats)
     expect_same(job, counts, perf_counts(output, name))
     return Row(job, "perf report", peer.seconds, *own)
 
@@ -125,7 +134,7 @@ def compare_text(pmukit: Path, path: Path, small: Path, job: str) -> Row:
     """The text goes nowhere while it is timed; it is compared on a smaller file."""
     def commands(file: Path) -> tuple[list[Word], list[Word]]:
         return ([pmukit, "report", file, "--samples"],
-                ["perf", "script", "-f", "-i", file, "--ns", "-F",
+                [PERF, "script", "-f", "-i", file, "--ns", "-F",
                  "event,time,pid,tid,cpu,period,ip,sym,dso,addr,phys_addr,weight,data_src"])
 
     output = FOLDER / "output"
@@ -137,17 +146,17 @@ def compare_text(pmukit: Path, path: Path, small: Path, job: str) -> Row:
     if ours != digest((int(tid), int(whole + part), int(address, 16)) for tid, whole, part, address in fields):
         raise AssertionError(f"{job}: the samples differ from perf's")
     own, peer = commands(path)
-    return Row(job, "perf script", timed(peer).seconds, *timed(own, repeats=3))
+    return Row(job, "perf script", timed(peer).seconds, *timed(own))
 
 
 def compare_recording(pmukit: Path) -> list[Row]:
     """Start and end; then the program's own running time, at a rate that makes any difference show."""
     data, output = FOLDER / "recorded.data", FOLDER / "output"
     options: list[Word] = ["-e", "cpu-clock", "-F", 20_000, "-o", data, "--"]
-    peer: list[Word] = ["perf", "record", "-N", *options]
+    peer: list[Word] = [PERF, "record", "-N", *options]
     own: list[Word] = [pmukit, "record", *options]
-    results = [Row("record: start and end", "perf record", timed([*peer, "true"], repeats=3).seconds,
-                   *timed([*own, "true"], repeats=5))]
+    results = [Row("record: start and end", "perf record", timed([*peer, "true"], repeats=REPEATS).seconds,
+                   *timed([*own, "true"], repeats=REPEATS))]
     work = ("import time; start = time.perf_counter(); sorted(str(n) for n in range(4_000_000));"
             "print(time.perf_counter() - start)")
     seconds: dict[bool, list[float]] = {True: [], False: []}
@@ -164,10 +173,11 @@ def rows(pmukit: Path = PMUKIT, samples: int = 10_000_000) -> list[Row]:
     small, large = synthetic(min(samples, 100_000)), synthetic(samples)
     size = f"{samples:,} samples"
     results = [
-        compare_report(pmukit, f"by function, {size}", large, "function", "sym"),
-        compare_report(pmukit, f"by data source, {size}", large, "source", "mem", source_name, memory=True),
+        compare_report(pmukit, f"by function, {size}", large, "function", "sym", repeats=1),
+        compare_report(pmukit, f"by data source, {size}", large, "source", "mem", source_name, memory=True,
+                       repeats=1),
         compare_report(pmukit, f"by cache line, {size}", large, "cacheline", "dcacheline",
-                       lambda name: hex(int(name, 16)), memory=True),
+                       lambda name: hex(int(name, 16)), memory=True, repeats=1),
         compare_report(pmukit, f"by line, {min(samples, 100_000):,} samples", small, "line", "srcline", line_number),
         compare_text(pmukit, large, small, f"every sample as text, {size}"),
         *compare_recording(pmukit),

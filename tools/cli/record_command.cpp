@@ -18,6 +18,8 @@ Options record_options() {
              {"load-latency", "CYCLES", "sample loads slower than this, with their address, source and latency"},
              {"stores", nullptr, "sample stores, with their address"},
              {"data,d", nullptr, "give other precise events and page faults their virtual and physical addresses"},
+             {"call-graph", "METHOD", "record each sample's callers: by fp (frame pointers), dwarf[,BYTES] or lbr"},
+             {"allocations", nullptr, "follow the command's malloc, new and mmap, for report --by allocation"},
              {"uncore", "EVENTS", "also poll these events of boxes, and share their counts among the samples", true},
              {"user-only", nullptr, "leave out kernel mode, unless an event says :k"},
              {"frequency,F", "HZ", "samples a second for each event; by default 4000, but every page fault"},
@@ -44,7 +46,9 @@ int run_record(const Arguments& arguments) {
       .data = arguments.has("data"),
       .frequency = number("frequency", 1, INT32_MAX),
       .period = number("period", 1, INT64_MAX),
-      .buffer_bytes = arguments.has("buffer") ? parse_size(arguments.text("buffer"), "--buffer", 1, UINT64_MAX) : 0};
+      .buffer_bytes = arguments.has("buffer") ? parse_size(arguments.text("buffer"), "--buffer", 1, UINT64_MAX) : 0,
+      .call_graph = CallGraph::parse(arguments.text("call-graph")),
+      .allocations = arguments.has("allocations")};
   CommandHost host(arguments, !arguments.has("user-only"));
   Result result =
       arguments.has("uncore") ? record_with_uncore(*host, request, arguments.all("uncore")) : record(*host, request);
@@ -59,6 +63,7 @@ int run_record(const Arguments& arguments) {
 const Registration record_registration({"record", "Sample into a perf.data file", nullptr, true, record_options,
                                         "sudo pmukit record --load-latency 30 -o app.data -- ./app\n"
                                         "pmukit record -e cpu-clock,page-faults -o app.data -- ./app\n"
+                                        "pmukit record --call-graph dwarf --allocations -- ./app\n"
                                         "pmukit record --machine sim:haswell-ep --load-latency 3 --workload mixed",
                                         run_record});
 

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <bit>
 
+#include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/pebs/build_id.hpp"
 #include "pmukit/pebs/perf_data/reader.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
+#include "pmukit/tools/record/allocation_tracker.hpp"
+#include "pmukit/tools/record/kept_binaries.hpp"
 #include "pmukit/tools/record/record_plan.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -16,6 +19,8 @@ namespace {
 
 constexpr Nanoseconds shortest_pause = millisecond / 2;
 constexpr Nanoseconds longest_pause = 16 * millisecond;
+/// Copies of stacks, and allocations, can fill their rings within the longest.
+constexpr Nanoseconds longest_busy_pause = 4 * millisecond;
 constexpr std::size_t largest_buffer = std::size_t{1} << 30;
 
 ProfileHeader describe_recording(Host& host, const RecordRequest& request, std::span<const SampledEvent> events) {
@@ -46,12 +51,13 @@ ProfileHeader describe_recording(Host& host, const RecordRequest& request, std::
 class Recording final : public Instrument {
  public:
   Recording(Engine& engine, const RecordRequest& request, KernelSampler& sampler, OutputFile& file,
-            std::vector<int> running)
+            std::vector<int> running, AllocationTracker* allocations)
       : host_(engine.host()),
         file_(file),
         running_(std::move(running)),
         request_(request),
         sampler_(sampler),
+        allocations_(allocations),
         writer_(file.descriptor(), request.output, describe_recording(host_, request, sampler.events())),
         events_(writer_.header().events),
         decoder_(events_),
@@ -74,6 +80,9 @@ class Recording final : public Instrument {
   /// Nothing wakes us when a ring fills, which spares the program the kernel's interrupts. Instead the pause adapts.
   void follow(Subject& subject) override {
     file_.show_early();  // So that even kill -9 leaves a file under its name.
+    const auto copies_stacks = [](const ProfileEvent& event) { return event.has(PERF_SAMPLE_STACK_USER); };
+    const bool busy = allocations_ != nullptr || std::any_of(events_.begin(), events_.end(), copies_stacks);
+    const Nanoseconds longest = busy ? longest_busy_pause : longest_pause;
     Nanoseconds pause = 2 * shortest_pause;
     Nanoseconds next_drain = host_.machine().now() + pause;
     Nanoseconds next_poll = request_.observer != nullptr ? request_.observer->poll() : never;
@@ -82,7 +91,7 @@ class Recording final : public Instrument {
       if (now >= next_poll) next_poll = request_.observer->poll();
       if (now < next_drain) continue;
       const double fill = drain();
-      pause = std::clamp(fill > 0.125 ? pause / 4 : fill < 0.03 ? pause * 2 : pause, shortest_pause, longest_pause);
+      pause = std::clamp(fill > 0.125 ? pause / 4 : fill < 0.03 ? pause * 2 : pause, shortest_pause, longest);
       next_drain = now + pause;
       if (writer_.error() != 0 && !std::exchange(stopped_, true)) sampler_.stop();
     }
@@ -109,10 +118,8 @@ class Recording final : public Instrument {
     }
     // The kernel tells of a loss only with the next record that fits, so the last loss may be untold.
     if (counted_lost > losses_.overrun) write_loss(counted_lost - losses_.overrun);
-    for (auto& [path, id] : writer_.header().build_ids) {
-      if (id.empty()) id = build_id_of_file(path);
-    }
-    std::erase_if(writer_.header().build_ids, [](const auto& entry) { return entry.second.empty(); });
+    identify_binaries(writer_.header());
+    if (allocations_ != nullptr) writer_.header().allocations = allocations_->finish(result.notes);
     if (!result.notes.empty()) writer_.header().annotations["warning"] = join(result.notes, "; ");
   }
 
@@ -161,10 +168,13 @@ class Recording final : public Instrument {
       const std::string_view record = rest.substr(0, perf_data::load<perf_event_header>(rest.data()).size);
       rest.remove_prefix(record.size());
       losses_.count(record);
-      if (const auto change = decoder_.task_change(record, 0)) note_binary(*change);
+      const auto change = decoder_.task_change(record, 0);
+      if (change) note_binary(*change);
+      if (change && allocations_ != nullptr) allocations_->take(*change);
     }
     decoder_.decode(records, 0, counters_, samples_);
     for (const Sample& sample : samples_) ++samples_of_[sample.event];
+    if (allocations_ != nullptr) allocations_->take(samples_);
     if (request_.observer != nullptr) request_.observer->take(samples_, writer_);
   }
 
@@ -175,7 +185,7 @@ class Recording final : public Instrument {
   double drain() {
     const double fill = drain_rings();
     if (fill > 0) writer_.end_round();
-    return fill;
+    return allocations_ != nullptr ? std::max(fill, allocations_->advance()) : fill;
   }
 
   void write_loss(std::uint64_t records) {
@@ -212,6 +222,7 @@ class Recording final : public Instrument {
   std::vector<int> running_;  ///< The processes that were there before the events.
   const RecordRequest& request_;
   KernelSampler& sampler_;
+  AllocationTracker* allocations_;  ///< Null unless they are followed.
   PerfWriter writer_;
   std::vector<ProfileEvent> events_;  ///< The kernel's; an observer may add others to the writer.
   perf_data::RecordDecoder decoder_;
@@ -231,7 +242,8 @@ std::pair<std::vector<int>, std::vector<int>> sampled_tasks(const SubjectSpec& s
   return {{target.pid}, target.starts_at_exec ? std::vector<int>() : std::vector{target.pid}};
 }
 
-Result run_recording(Engine& engine, const RecordRequest& request, const Selection& selection, OutputFile* file) {
+Result run_recording(Engine& engine, const RecordRequest& request, const Selection& selection, OutputFile* file,
+                     AllocationTracker* allocations) {
   Host& host = engine.host();
   const SubjectSpec& spec = request.where.subject;
   const std::unique_ptr<Subject> subject = engine.launch();
@@ -252,7 +264,7 @@ Result run_recording(Engine& engine, const RecordRequest& request, const Selecti
     request.observer->start(engine, host.machine().time_of(CLOCK_MONOTONIC) - host.machine().now());
   if (file == nullptr) return {};
 
-  Recording recording(engine, request, sampler, *file, processes);
+  Recording recording(engine, request, sampler, *file, processes, allocations);
   const Measurement run = engine.run({}, *subject, recording);
   Result result = recording.take_result();
   result.command_status = run.outcome.status;
@@ -270,6 +282,7 @@ Result run_recording(Engine& engine, const RecordRequest& request, const Selecti
   }
   file->commit();
   recording.summarize(result);
+  if (allocations != nullptr) allocations->describe(run.elapsed, result);
   return result;
 }
 
@@ -277,6 +290,11 @@ void check_request(const RecordRequest& request) {
   if (request.where.thread_filter) bad_input("--thread-filter is for stat and sweep");
   if (request.frequency && request.period) bad_input("give --frequency or --period, not both");
   if (request.frequency == 0U || request.period == 0U) bad_input("a frequency or period must be at least 1");
+  if (request.load_latency &&
+      (*request.load_latency < min_latency_threshold || *request.load_latency > latency_threshold.max()))
+    bad_input("a load-latency threshold must be from {} to {}", min_latency_threshold, latency_threshold.max());
+  if (request.allocations && (request.where.subject.command.empty() || !request.where.subject.pids.empty()))
+    bad_input("--allocations loads a library into a program as it starts, so it needs a command after --, and no -p");
   if (request.output == "-") bad_input("a profile is written to a file, not to standard output");
   const std::size_t buffer = request.buffer_bytes;
   if (buffer != 0 && (!std::has_single_bit(buffer) || buffer < RingBuffer::control_bytes || buffer > largest_buffer)) {
@@ -289,20 +307,31 @@ void check_request(const RecordRequest& request) {
 
 }  // namespace
 
-Result record(Host& host, const RecordRequest& request) {
+Result record(Host& host, const RecordRequest& asked) {
   const CommandFiles files;
-  check_request(request);
+  check_request(asked);
+  BinaryCache cache;
+  RecordRequest request = asked;
+  request.data = request.data || request.allocations;
+  std::optional<AllocationTracker> allocations;
+  if (request.allocations && !host.bus().dry_run()) allocations.emplace(request.where.subject);
   const Placement placement = place(host, request.where);
   const Selection selection = select_sampled_events(host, request, placement);
   std::optional<OutputFile> file;
   if (!host.bus().dry_run()) file.emplace(request.output);
   const Selection beside = request.observer != nullptr ? request.observer->counted() : Selection();
   const std::vector<Route> routes = routes_for(host, request.where, placement, beside);
-  return on_first_route(host, request.where, placement, routes, [&](Engine& engine) {
-    Result result = run_recording(engine, request, selection, file ? &*file : nullptr);
+  Result recorded = on_first_route(host, request.where, placement, routes, [&](Engine& engine) {
+    Result result =
+        run_recording(engine, request, selection, file ? &*file : nullptr, allocations ? &*allocations : nullptr);
     engine.describe(result);
     return result;
   });
+  allocations.reset();
+  // Only now, since the machine has been restored. Another machine's samples hit none of our files.
+  if (file && host.machine().local_path("/proc")) keep_binaries(request.output, cache);
+  recorded.notes.insert(recorded.notes.end(), cache.notes().begin(), cache.notes().end());
+  return recorded;
 }
 
 }  // namespace pmukit

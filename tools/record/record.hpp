@@ -7,6 +7,7 @@
 
 #include "pmukit/pebs/perf_data/writer.hpp"
 #include "pmukit/tools/measure/engine/engine.hpp"
+#include "pmukit/tools/record/call_graph.hpp"
 
 namespace pmukit {
 
@@ -39,9 +40,12 @@ struct RecordRequest {
   std::optional<std::uint64_t> frequency, period;
   std::size_t buffer_bytes = 0;  ///< For each CPU; 0 leaves the choice to us.
   RecordObserver* observer = nullptr;
+  CallGraph call_graph;
+  bool allocations =
+      false;  ///< Whether the command's objects are followed. It implies `data`, and by default page faults.
 };
 
 /// Samples into a perf.data file. The table "events" tells how each was sampled, and how often.
-[[nodiscard]] Result record(Host& host, const RecordRequest& request);
+[[nodiscard]] Result record(Host& host, const RecordRequest& asked);
 
 }  // namespace pmukit

@@ -32,6 +32,24 @@ bool kernel_has_pmu(Host& host) {
   return core.has_pmu && find_kernel_core(host, core);
 }
 
+/// That of the event's own terms, if it has any.
+CallGraph call_graph_of(const Event& event, CallGraph graph) {
+  std::string stack_size;
+  for (const std::string& term : event.sampling_terms) {
+    const std::vector<std::string_view> sides = split(term, '=');
+    if (sides.size() == 2 && sides[0] == "call-graph") {
+      graph = CallGraph::parse(sides[1]);
+    } else if (sides.size() == 2 && sides[0] == "stack-size") {
+      stack_size = sides[1];
+    } else {
+      bad_input("record cannot follow '{}' of {}; of perf's terms it takes period, freq, call-graph and stack-size",
+                term, event.name);
+    }
+  }
+  if (!stack_size.empty()) graph.stack_bytes = CallGraph::parse("dwarf," + stack_size).stack_bytes;
+  return graph;
+}
+
 Event store_event(Host& host, const Core& core) {
   const auto facts = find_pebs_facts({host.model(), core.pmu.generation});
   if (!facts || !facts->store_code)
@@ -61,11 +79,6 @@ void add_memory_events(Host& host, const RecordRequest& request, const Placement
   }
 }
 
-bool is_fault(std::uint64_t config) {
-  return config == PERF_COUNT_SW_PAGE_FAULTS || config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
-         config == PERF_COUNT_SW_PAGE_FAULTS_MAJ;
-}
-
 /// Intel's lists give it the bits of INST_RETIRED.ANY, but only fixed counter 0 spreads its samples evenly.
 bool needs_fixed_counter(const Event& event) { return event.fixed == 0 && event.known_as.ends_with("PREC_DIST"); }
 
@@ -82,7 +95,8 @@ class RecordPlanner {
     tracked_cpus_ = per_task_ || online_.empty() ? cpus_ : online_;
     if (cpus_.empty()) refuse("cannot tell which CPUs are online: /sys/devices/system/cpu/online cannot be read");
     const auto limit = to_number(host.machine().read_file("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""));
-    frequency_ = std::min(request.frequency.value_or(usual_frequency), limit.value_or(UINT64_MAX));
+    most_frequency_ = limit.value_or(UINT64_MAX);
+    frequency_ = std::min(request.frequency.value_or(usual_frequency), most_frequency_);
     if (request.frequency > frequency_) {
       plan_.notes.push_back(
           fmt::format("sampling at {} Hz, the limit of kernel.perf_event_max_sample_rate", frequency_));
@@ -98,6 +112,9 @@ class RecordPlanner {
         add_core(*cores.emplace_back(one.core), selection);
       }
     }
+    const auto of_accesses = [](const SampledEvent& event) { return event.profile.samples_accesses(); };
+    if (request_.allocations && std::none_of(plan_.events.begin(), plan_.events.end(), of_accesses))
+      bad_input("--allocations needs samples with data addresses: add --load-latency N, --stores or -e page-faults");
     add_tracking();
     return std::move(plan_);
   }
@@ -113,27 +130,32 @@ class RecordPlanner {
 
     attr.exclude_guest = 1;
     // Otherwise the kernel's own clock serves, with which PEBS samples keep the times in their records.
-    attr.use_clockid = request_.observer != nullptr;
-    attr.clockid = request_.observer != nullptr ? CLOCK_MONOTONIC : 0;
+    attr.use_clockid = request_.observer != nullptr || request_.allocations;
+    attr.clockid = attr.use_clockid != 0 ? CLOCK_MONOTONIC : 0;
     return plan_.events.emplace_back(SampledEvent{{event.name, attr}, cpus});
   }
 
   // A fixed period stays out of the samples: with it, the kernel would sample every software event.
-  void set_rate(perf_event_attr& attr, std::optional<std::uint64_t> period) const {
+  void set_sampling(perf_event_attr& attr, const Event& event, bool every_one_by_default) const {
+    // As in perf, an event's own terms come before the options.
+    std::optional<std::uint64_t> period = event.frequency != 0 ? std::nullopt : request_.period;
+    if (every_one_by_default && !period && !request_.frequency && event.frequency == 0) period = 1;
+    if (event.period != 0) period = event.period;
     attr.freq = !period;
-    attr.sample_period = period.value_or(frequency_);
+    attr.sample_period =
+        period.value_or(event.frequency != 0 ? std::min(event.frequency, most_frequency_) : frequency_);
     if (!period) attr.sample_type |= PERF_SAMPLE_PERIOD;
+    call_graph_of(event, request_.call_graph).apply(attr);
   }
 
   void add_software(const Event& event) {
     ProfileEvent& added =
         add({0, event.name, PERF_TYPE_SOFTWARE, event.encoding.config, 0, 0, event.user, event.kernel}, cpus_).profile;
-    if (added.is_clock() && request_.period.value_or(shortest_clock_period) < shortest_clock_period) {
+    set_sampling(added.attr, event, /*every_one_by_default=*/!added.is_clock());
+    if (added.is_clock() && added.attr.freq == 0 && added.attr.sample_period < shortest_clock_period) {
       bad_input("the period of {} is in nanoseconds, and the kernel's least is {}", event.name, shortest_clock_period);
     }
-    const bool every_one = !added.is_clock() && !request_.frequency && !request_.period;
-    set_rate(added.attr, every_one ? 1 : request_.period);
-    if (is_fault(event.encoding.config)) added.attr.sample_type |= request_.data ? address_fields : +PERF_SAMPLE_ADDR;
+    if (added.is_fault()) added.attr.sample_type |= request_.data ? address_fields : +PERF_SAMPLE_ADDR;
   }
 
   void expect_alone(const CorePmu& pmu, std::span<const Event> events) {
@@ -168,13 +190,17 @@ class RecordPlanner {
     std::vector<CpuId> cpus;
     std::set_intersection(cpus_.begin(), cpus_.end(), core.cpus.begin(), core.cpus.end(), std::back_inserter(cpus));
     for (const CpuId cpu : cpus) plan_.locks.push_back(global_control(cpu));
+    const bool has_latency = std::any_of(events.begin(), events.end(),
+                                         [&](const Event& e) { return is_load_latency(core.pmu, e.encoding); });
+    // perf's users type the auxiliary event, which load latency gets below in any case.
+    if (has_latency)
+      std::erase_if(events,
+                    [&](const Event& e) { return core.pmu.latency->aux_code == evtsel::code.get(e.encoding.config); });
     expect_alone(core.pmu, events);
     for (const Event& event : events) expect_known_to_kernel(host_, core, kernel, event);
     // The kernel lets the groups take turns. This refuses one whose turn would never come.
     std::ignore = schedule(events, kernel_resources(host_, core, kernel));
     const auto facts = find_pebs_facts({host_.model(), core.pmu.generation});
-    const bool has_latency = std::any_of(events.begin(), events.end(),
-                                         [&](const Event& e) { return is_load_latency(core.pmu, e.encoding); });
     std::map<int, std::size_t> leaders;
     for (const Event& event : events) {
       const bool latency = is_load_latency(core.pmu, event.encoding);
@@ -184,7 +210,7 @@ class RecordPlanner {
       SampledEvent& added = add(kernel_encoding(core.pmu, type, event), cpus);
       join(added, leader);
       if (event.group != 0) leaders.emplace(event.group, leader.value_or(plan_.events.size() - 1));
-      set_rate(added.profile.attr, request_.period);
+      set_sampling(added.profile.attr, event, /*every_one_by_default=*/false);
       const bool store = facts && facts->store_code == evtsel::code.get(event.encoding.config);
       if (latency || (store && (request_.stores || event.known_as == "mem-stores" || request_.data))) {
         sample_accesses(added, facts.value_or(PebsFacts{}), latency);
@@ -227,7 +253,7 @@ class RecordPlanner {
   }
 
   void sample_accesses(SampledEvent& event, const PebsFacts& facts, bool loads) const {
-    if (request_.period.value_or(facts.least_period) < facts.least_period) {
+    if (event.profile.attr.freq == 0 && event.profile.attr.sample_period < facts.least_period) {
       bad_input("the period of {} must be at least {} on this CPU", event.profile.name, facts.least_period);
     }
     perf_event_attr& attr = event.profile.attr;
@@ -276,6 +302,7 @@ class RecordPlanner {
   std::vector<CpuId> cpus_;
   std::vector<CpuId> tracked_cpus_;
   std::uint64_t frequency_ = 0;
+  std::uint64_t most_frequency_ = 0;
   std::set<const Remedy*> remedied_;
   RecordPlan plan_;
 };
@@ -285,6 +312,7 @@ class RecordPlanner {
 Selection select_sampled_events(Host& host, const RecordRequest& request, const Placement& placement) {
   std::vector<std::string> texts = split_all_events(request.events);
   const bool memory = request.load_latency || request.stores;
+  if (texts.empty() && !memory && request.allocations) texts = {"page-faults"};
   const bool by_default = texts.empty() && !memory;
   if (by_default) texts = {kernel_has_pmu(host) ? "cycles" : "cpu-clock"};
   Selection selection;

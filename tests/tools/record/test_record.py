@@ -300,3 +300,12 @@ def test_sandy_bridge_ep_records_load_latency_with_its_remedy(tmp_path):
     trace = (tmp_path / "trace").read_text().splitlines()
     writes = [line.split()[3:5] for line in trace if line.startswith("W msr 0 ")]
     assert writes == [["0x39c", "0x1"], ["0x39c", "0x0"]]
+
+
+def test_the_terms_and_groups_that_perfs_users_type():
+    dry = ("record", "--machine", "sim:sapphirerapids", "-C", 0, "--dry-run", "-e")
+    text = run(*dry, "cpu/event=0xd1,umask=0x20,period=1000,call-graph=fp/pp").stdout
+    assert "sample_period=1000 " in text and "CALLCHAIN" in text
+    text = run(*dry, "{cpu/mem-loads-aux/,cpu/mem-loads,ldlat=30/}:P").stdout
+    assert text.count("config=0x8203 ") == text.count("config=0x1cd config1=0x1e ") == 1
+    assert "leader=mem-loads-aux" in text
