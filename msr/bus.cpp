@@ -7,6 +7,7 @@
 
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/field.hpp"
+#include "pmukit/msr/linux_machine.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -70,7 +71,8 @@ void Bus::transfer_one(Access& access) {
 
 void Bus::rehearse(Access& access) {
   if (access.write) {
-    withheld_[access.reg] = access.value;
+    access.error = write_mask(access.reg) == 0U ? EACCES : foreseen_write_error(machine_, driver_, access.reg);
+    if (access.error == 0) withheld_[access.reg] = access.value;
     return log(access);
   }
   if (const auto found = withheld_.find(access.reg); found != withheld_.end()) {
@@ -78,8 +80,12 @@ void Bus::rehearse(Access& access) {
     return;
   }
   access.error = machine_.access(access, driver_);
-  if (access.error == 0 || access.error == EIO) return log(access);
-  if (!std::exchange(assumed_idle_, true)) {
+  // Only a device that is missing, or closed to this user, is passed over.
+  if (access.error == 0 || access.error == EIO || machine_.can_write(device_path(access.reg, driver_)))
+    return log(access);
+  if (!assumed_idle_) {
+    comment(fmt::format("{}{}", real_run_refused, diagnose(access)));
+    assumed_idle_ = true;
     comment(fmt::format("registers that cannot be read ({}) are assumed to be idle", error_text(access.error)));
   }
   access.error = 0;

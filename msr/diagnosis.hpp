@@ -15,6 +15,9 @@ inline constexpr const char* writes_off_cause =
     "the msr module has allow_writes=off.\nWrite 'on' to /sys/module/msr/parameters/allow_writes, or use --access "
     "perf.";
 
+/// Begins the remark of a dry run that goes on where this user could not.
+inline constexpr std::string_view real_run_refused = "a real run would be refused here: ";
+
 /// The file that takes a CPU offline. One that cannot go offline has none.
 [[nodiscard]] std::string online_path(CpuId cpu);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "pmukit/msr/counters.hpp"
 #include "pmukit/msr/diagnosis.hpp"
@@ -112,13 +113,25 @@ class PerfCounters final : public Counters {
     return attr;
   }
 
+  /// A dry run opens its events too, so that the kernel has its say, and never enables them.
+  int open_descriptor(const PerfEvent& event, const perf_event_attr& attr, int pid, CpuId cpu, int leader) {
+    if (lacks_rights_) return 0;
+    const int descriptor = machine_.perf_open(attr, pid, cpu, leader);
+    if (descriptor >= 0) descriptors_.push_back(descriptor);
+    if (!bus_.dry_run() || (descriptor != -EACCES && descriptor != -EPERM)) return descriptor;
+    bus_.comment(fmt::format("{}cannot count {} through perf: {}", real_run_refused, event.name,
+                             perf_cause(machine_, -descriptor, pid < 0 ? cpu : -1)));
+    lacks_rights_ = true;
+    return 0;
+  }
+
   Group open(const PerfGroup& plan, CpuId cpu, std::size_t first_reading) {
     Group group{&plan, cpu, first_reading};
     const int pid = plan.cpu < 0 ? target_.pid : -1;
     for (const PerfEvent& event : plan.events) {
       const perf_event_attr attr = counting_attr(plan, event);
       const int leader = group.members.empty() ? -1 : group.members.front().descriptor;
-      const int descriptor = bus_.dry_run() ? 0 : machine_.perf_open(attr, pid, cpu, leader);
+      const int descriptor = open_descriptor(event, attr, pid, cpu, leader);
       const int error = std::max(-descriptor, 0);
       log('W', group, group.members.size(), event.config,
           fmt::format("open config1={:#x} config2={:#x}{}{}{}", event.config1, event.config2, event.user ? " usr" : "",
@@ -127,7 +140,6 @@ class PerfCounters final : public Counters {
       if (error != 0) {
         refuse("cannot count {} through perf: {}", event.name, perf_cause(machine_, attr, error, plan.cpu));
       }
-      if (!bus_.dry_run()) descriptors_.push_back(descriptor);
       group.members.push_back({descriptor});
     }
     return group;
@@ -232,6 +244,7 @@ class PerfCounters final : public Counters {
   Machine& machine_;
   PerfTarget target_;
   bool running_ = false;
+  bool lacks_rights_ = false;  // In a dry run, which goes on without opening anything.
   std::vector<int> descriptors_;
   std::vector<Group> groups_;
   std::vector<Sentinel> sentinels_;

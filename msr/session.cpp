@@ -139,6 +139,9 @@ void Session::admit(std::span<const Plan* const> plans) {
   save(controls);
   for (const Plan* plan : plans) {
     for (const Write& write : plan->start) expect_allowed(write);
+    for (const Write& write : plan->set_up) {  // A dry run has nothing to read back.
+      if (bus_.dry_run() && write.control.kind == Kind::state && write.control.verified) expect_allowed(write);
+    }
     std::string lines;
     for (const Control& control : plan->wiped) lines += remember(index_of_.at(control.reg), 0);
     record(lines);

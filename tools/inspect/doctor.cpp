@@ -119,6 +119,7 @@ class Doctor {
     check("lockdown", "/sys/kernel/security/lockdown", lockdown_mode(machine_).has_value(), lockdown_cause);
     check("allow_writes", "/sys/module/msr/parameters/allow_writes", msr_writes_switched_off(machine_),
           writes_off_cause);
+    if (driver_ == MsrDriver::msr_safe) return;  // Its writes do not taint.
     const bool tainted = (to_number(machine_.read_file("/proc/sys/kernel/tainted").value_or("")).value_or(0) & 4) != 0;
     add("taint", "note",
         fmt::format("any MSR write taints the kernel until reboot{}.\nIf that matters to your vendor's support, use "

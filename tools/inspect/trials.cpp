@@ -1,5 +1,6 @@
 #include "pmukit/tools/inspect/trials.hpp"
 
+#include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/stat.hpp"
@@ -38,6 +39,13 @@ Trial attempt(Host& host, const Job& job) {
   return {job.name, Trial::Verdict::works_another_way, fmt::format("through {}.\n{}", route, result.notes.front())};
 }
 
+/// A trace has each remark on one line.
+std::string remedy_on_own_line(std::string_view remark) {
+  std::string text(remark);
+  if (const std::size_t end = text.find(". "); end != std::string::npos) text[end + 1] = '\n';
+  return text;
+}
+
 }  // namespace
 
 std::vector<Trial> run_jobs(Host& host) {
@@ -56,11 +64,13 @@ std::vector<Trial> run_jobs(Host& host) {
 std::vector<Trial> rehearse_jobs(Host& host) {
   HostOptions options = host.options();
   options.dry_run = true;
-  if (options.trace) {
-    options.trace = [&](std::string_view line) {
-      if (line.starts_with("R ")) host.options().trace(line);
-    };
-  }
+  options.trace = [&](std::string_view line) {
+    if (line.starts_with("R ") && host.options().trace) host.options().trace(line);
+    // Where a dry run would go on as if for root, this one is refused, and so tries the next route.
+    const std::size_t remark = line.find(real_run_refused);
+    if (remark != std::string_view::npos)
+      refuse("{}", remedy_on_own_line(line.substr(remark + real_run_refused.size())));
+  };
   Host rehearsal(host.machine(), &host.launcher(), options);
   return run_jobs(rehearsal);
 }

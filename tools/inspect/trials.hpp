@@ -16,7 +16,7 @@ struct Trial {
   std::string finding;  ///< What follows its first line is the remedy.
 };
 
-/// Puts each kind of job through the engine as a dry run that assumes no rights, and so through a run's own checks.
+/// Puts each kind of job through the engine as a dry run, and so through a run's own checks.
 [[nodiscard]] std::vector<Trial> rehearse_jobs(Host& host);
 /// Runs each for a moment, which also shows writes that do not take and events that do not count.
 [[nodiscard]] std::vector<Trial> run_jobs(Host& host);
