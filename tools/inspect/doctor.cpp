@@ -192,7 +192,7 @@ class Doctor {
 
   void try_jobs(bool probe) {
     if (!host_.cores()[0].has_pmu) return;
-    for (const Trial& trial : probe ? run_jobs(host_) : rehearse_jobs(host_)) {
+    for (const JobTrial& trial : probe ? run_jobs(host_) : rehearse_jobs(host_)) {
       constexpr std::string_view statuses[] = {"ok", "note", "problem"};
       add(trial.job, statuses[static_cast<int>(trial.verdict)], trial.finding);
     }

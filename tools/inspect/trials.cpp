@@ -27,16 +27,17 @@ std::vector<Job> typical_jobs(Host& host) {
   return jobs;
 }
 
-Trial attempt(Host& host, const Job& job) {
+JobTrial attempt(Host& host, const Job& job) {
   const Result result = stat(host, job.request);
   const std::string route = Value(result.facts)["machine"]["access"].text();
   if (result.invalid && !host.bus().dry_run()) {
-    return {job.name, Trial::Verdict::fails,
+    return {job.name, JobTrial::Verdict::fails,
             fmt::format("through {}, the result is not valid.\n{}", route, join(result.notes, "\n"))};
   }
   const Route first = host.model().intel() ? register_routes(host, job.request.where.access).front() : Route::perf;
-  if (route == to_string(first) || result.notes.empty()) return {job.name, Trial::Verdict::works, "through " + route};
-  return {job.name, Trial::Verdict::works_another_way, fmt::format("through {}.\n{}", route, result.notes.front())};
+  if (route == to_string(first) || result.notes.empty())
+    return {job.name, JobTrial::Verdict::works, "through " + route};
+  return {job.name, JobTrial::Verdict::works_another_way, fmt::format("through {}.\n{}", route, result.notes.front())};
 }
 
 /// A trace has each remark on one line.
@@ -48,20 +49,20 @@ std::string remedy_on_own_line(std::string_view remark) {
 
 }  // namespace
 
-std::vector<Trial> run_jobs(Host& host) {
-  std::vector<Trial> trials;
+std::vector<JobTrial> run_jobs(Host& host) {
+  std::vector<JobTrial> trials;
   for (const Job& job : typical_jobs(host)) {
     try {
       trials.push_back(attempt(host, job));
     } catch (const Error& error) {
       // Bad input means that this model has no such event or group.
-      if (error.fault() != Fault::bad_input) trials.push_back({job.name, Trial::Verdict::fails, error.what()});
+      if (error.fault() != Fault::bad_input) trials.push_back({job.name, JobTrial::Verdict::fails, error.what()});
     }
   }
   return trials;
 }
 
-std::vector<Trial> rehearse_jobs(Host& host) {
+std::vector<JobTrial> rehearse_jobs(Host& host) {
   HostOptions options = host.options();
   options.dry_run = true;
   options.trace = [&](std::string_view line) {

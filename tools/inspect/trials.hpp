@@ -8,7 +8,7 @@
 namespace pmukit {
 
 /// How a typical measurement fares on this machine, for this user.
-struct Trial {
+struct JobTrial {
   enum class Verdict { works, works_another_way, fails };
 
   std::string job;
@@ -17,8 +17,8 @@ struct Trial {
 };
 
 /// Puts each kind of job through the engine as a dry run, and so through a run's own checks.
-[[nodiscard]] std::vector<Trial> rehearse_jobs(Host& host);
+[[nodiscard]] std::vector<JobTrial> rehearse_jobs(Host& host);
 /// Runs each for a moment, which also shows writes that do not take and events that do not count.
-[[nodiscard]] std::vector<Trial> run_jobs(Host& host);
+[[nodiscard]] std::vector<JobTrial> run_jobs(Host& host);
 
 }  // namespace pmukit
