@@ -27,6 +27,7 @@ def expect_to_work(guest, who, line):
     guest.run("chmod 755 app")
     command = f"{who} {command}"
     while (done := guest.run(command, status=None)).returncode == REFUSED:
+        assert " validate " not in command, "it runs its own code, and so needs no rights"
         command = follow(done.stderr, command)
     # The guest's counts are made up, so validate finds fault with them.
     assert done.returncode == 0 or (done.returncode == INVALID and " validate " in command), done.stdout + done.stderr

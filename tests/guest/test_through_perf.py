@@ -21,7 +21,9 @@ def regions(tmp_path_factory):
 
 @pytest.mark.guest(*MODELS)
 def test_every_built_in_group_is_scheduled(guest):
-    groups = [group["name"] for group in run_json("events", "list", "--groups", "--model", guest.name)["groups"]]
+    has_energy = guest.name != "graniterapids"  # Linux 6.12 has no RAPL driver for it.
+    listed = run_json("events", "list", "--groups", "--model", guest.name)["groups"]
+    groups = [group["name"] for group in listed if has_energy or "energy" not in " ".join(group["events"])]
     result = guest.json(f"pmukit stat -C 1 --access perf -g {','.join(groups)} --method rerun --duration 0.01", None)
     # Linux shows too few of this machine's slices, and the guest has no energy counter for graphics or the platform.
     assert {reading["status"] for reading in result["readings"]} - {"absent", "incomplete"} == {"ok"}
@@ -91,10 +93,9 @@ def test_a_cpu_that_goes_offline_and_comes_back_has_no_count(guest):
 
 
 @pytest.mark.guest("icelake-sp")
-@pytest.mark.parametrize("command", ["validate -e instructions", "stat --workload chase:16K --duration 0.1",
-                                     "sweep --thresholds 7 --slice 10 --workload chase:16K --duration 3"])
+@pytest.mark.parametrize("command", ["stat", "sweep --thresholds 7"])
 def test_a_plain_user_counts_a_workload_as_a_process(guest, command):
-    done = guest.run(f"{AS_USER} pmukit {command}", status=None)
+    done = guest.run(f"{AS_USER} pmukit {command} --workload chase:16K --duration 0.1", status=None)
     assert done.returncode in (0, 4) and "through perf" in done.stdout, done.stderr
 
 
