@@ -32,15 +32,15 @@ int open_first_fault(Machine& machine, int pid) {
   return descriptor;
 }
 
-struct Seen {
+struct EventState {
   std::uint64_t count;
   Nanoseconds time;
 };
 
-std::optional<Seen> seen_by(Machine& machine, int descriptor) {
+std::optional<EventState> seen_by(Machine& machine, int descriptor) {
   std::array<std::uint64_t, 2> words{};
   if (descriptor < 0 || machine.perf_read(descriptor, words) != sizeof words) return std::nullopt;
-  return Seen{words[0], static_cast<Nanoseconds>(words[1])};
+  return EventState{words[0], static_cast<Nanoseconds>(words[1])};
 }
 
 }  // namespace
