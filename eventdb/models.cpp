@@ -85,6 +85,11 @@ std::vector<CoreType> core_types(const CpuModel& model) {
   std::vector<CoreType> types;
   for (const Toml& core : file.toml.items("cores")) types.push_back(read_core_type(core));
   if (types.empty()) return {{CoreType::performance}, {CoreType::efficient}};
+  // A base's native IDs are not those of a newer part, whose lists the mapfile files under its own.
+  const bool one_of_each = types.size() == 2 && types[0].type != types[1].type;
+  if (file.is_a_guess && one_of_each) {
+    for (CoreType& type : types) type.native_id = 0;
+  }
   return types;
 }
 

@@ -4,7 +4,7 @@ import functools
 import re
 
 import pytest
-from harness import accesses, run, run_json
+from harness import DATA, accesses, needs_data, run, run_json
 
 MIB = 1 << 20
 PEBS_ENABLE, PEBS_BASE, PEBS_INDEX, THRESHOLD = 0x3F1, 0x3F4, 0x3F5, 0x3F6
@@ -111,6 +111,27 @@ def test_a_plain_count_clears_what_linux_leaves_in_cfg_b_and_cfg_c():
     written = {address for _, address, _ in writes(done.stdout)}
     assert {0x190A, 0x190B, 0x1907} <= written
     assert 0x1906 not in written  # Counter 1 cannot be reloaded, so it has no CFG_B.
+
+
+PANTHER_AS_LUNAR = 'base = "lunarlake"\nmodels = ["GenuineIntel-6-CC"]\n'
+
+
+def near_call(env, *options):
+    return run_json("events", "encode", "BR_INST_RETIRED.NEAR_CALL", "--model", "mine", *options, env=env)["events"][0]
+
+
+@needs_data
+def test_a_cpu_added_with_base_gets_intels_list_for_its_own_model(tmp_path):
+    event = near_call(user_cpu(tmp_path, PANTHER_AS_LUNAR), "--perfmon", DATA / "perfmon")
+    assert (event["config"], event["source"], event["note"]) == ("0x30c4", "intel", "")
+
+
+def test_an_inherited_name_is_marked_and_a_missing_list_is_named(tmp_path):
+    env = user_cpu(tmp_path, PANTHER_AS_LUNAR)
+    assert "inherited" in near_call(env)["note"]
+    result = run_json("stat", "--machine", "sim:pantherlake", "-C", "0", "-e", "cycles,BR_INST_RETIRED.NEAR_CALL",
+                      "--workload", "chase:64K", env=env, status=None)
+    assert [note.split(":")[0] for note in result["notes"] if "inherited" in note] == ["BR_INST_RETIRED.NEAR_CALL"]
 
 
 def test_names_are_marked_only_where_no_list_has_confirmed_them():

@@ -47,6 +47,7 @@ def test_dump_agrees_with_hwloc(name, tmp_path):
     assert groups(ours["cpus"], "package", "core") == sorted(map(cpus_in, theirs("Core")))
     assert len(groups(ours["cpus"], "package", "core", "thread")) == len(cpus)
     assert all(cpus[cpus_in(one)[0]]["package"] == int(one.get("os_index")) for one in theirs("Package"))
+    assert ours["nodes"] is None and {cpu["node"] for cpu in ours["cpus"]} == {None}
     kinds = {"0": "unified", "1": "data", "2": "instruction"}
     assert sorted((c["level"], c["type"], c["bytes"], c["ways"], tuple(c["cpus"])) for c in ours["caches"]) == sorted(
         (int(c.get("depth")), kinds[c.get("cache_type")], int(c.get("cache_size")), int(c.get("cache_associativity")),
