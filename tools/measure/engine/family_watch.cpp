@@ -16,7 +16,8 @@ constexpr std::size_t most_cpus_watched = 16;
 
 PerfDescriptor open_task_clock(Machine& machine, int pid, CpuId cpu) {
   perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_TASK_CLOCK};
-  attr.disabled = attr.enable_on_exec = attr.inherit = 1;
+  // It runs from now on. To enable an event at exec, Linux would rewrite IA32_PERF_GLOBAL_CTRL on a measured CPU.
+  attr.inherit = 1;
   attr.exclude_kernel = attr.exclude_hv = 1;  // Anyone may ask for that, and a clock runs in all modes anyway.
   return {machine, machine.perf_open(attr, pid, cpu, -1)};
 }
