@@ -77,7 +77,7 @@ KernelSampler::KernelSampler(Bus& bus, std::vector<SampledEvent> events, const s
       closer_{machine_} {
   std::set<CpuId> cpus;
   for (const SampledEvent& event : events_) cpus.insert(event.cpus.begin(), event.cpus.end());
-  if (!bus_.dry_run()) drop_what_the_kernel_lacks();
+  drop_what_the_kernel_lacks();
   for (const int task : tasks) {
     for (const CpuId cpu : cpus) {
       std::map<std::size_t, int> leaders;
@@ -136,13 +136,19 @@ void KernelSampler::open(std::size_t index, int task, CpuId cpu, std::map<std::s
   Opened opened{index, task, cpu, 0};
   int error = 0;
   do {
-    if (!bus_.dry_run())
-      opened.descriptor = machine_.perf_open(event.profile.attr, task, cpu, event.leader ? leaders[*event.leader] : -1);
+    // A dry run opens its events too, so that the kernel has its say, and never enables them.
+    opened.descriptor = machine_.perf_open(event.profile.attr, task, cpu, event.leader ? leaders[*event.leader] : -1);
     error = std::max(-opened.descriptor, 0);
     const std::string group = event.leader ? " leader=" + events_[*event.leader].profile.name : "";
     if (bus_.tracing()) log(opened, "open " + describe_attr(event.profile.attr) + group, error);
   } while (error != 0 && settle_for_less(event, error));
   if (error == ESRCH) return;
+  if (bus_.dry_run() && (error == EACCES || error == EPERM)) {
+    if (opened_.empty())
+      bus_.comment(fmt::format("{}{}", real_run_refused, perf_cause(machine_, error, task < 0 ? cpu : -1)));
+    leaders[index] = -1;
+    return opened_.push_back(opened);
+  }
   if (error == EOPNOTSUPP && event.profile.has(PERF_SAMPLE_BRANCH_STACK)) {
     refuse(
         "cannot sample {} with --call-graph lbr: the kernel offers no call stack of branch records here. Cores have "
@@ -155,7 +161,6 @@ void KernelSampler::open(std::size_t index, int task, CpuId cpu, std::map<std::s
            perf_cause(machine_, event.profile.attr, error, task < 0 ? cpu : -1));
   leaders[index] = opened.descriptor;
   opened_.push_back(opened);
-  if (bus_.dry_run()) return;
   closer_.descriptors.push_back(opened.descriptor);
   std::uint64_t& id = event.profile.ids.emplace_back();
   if (const int failure =

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "pmukit/msr/core_controls.hpp"
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/diagnosis.hpp"
@@ -222,9 +223,15 @@ void allow_core(const CorePmu& pmu, std::map<std::uint32_t, std::uint64_t>& mask
   }
   masks[ia32::global_ctrl] |= all;
   masks[ia32::global_status_reset] |= all;
-  masks[ia32::pebs_enable] |=
-      counters.general |
-      (pmu.latency && pmu.latency->needs_high_enable_bit ? std::uint64_t{pmu.latency->counters} << 32 : 0);
+  for (const int position : set_bits(all)) {
+    const bool fixed = position >= first_fixed_bit;
+    const Slot slot{.kind = fixed ? CounterKind::fixed : CounterKind::general, .counter = position % first_fixed_bit};
+    for (const Write& write : CoreControls{pmu}.clear_leftovers(slot)) masks[write.control.reg.address] = UINT64_MAX;
+  }
+  if (!counters.architectural_pebs)
+    masks[ia32::pebs_enable] |=
+        counters.general |
+        (pmu.latency && pmu.latency->needs_high_enable_bit ? std::uint64_t{pmu.latency->counters} << 32 : 0);
   masks[ia32::prefetch_control] |= pmu.prefetcher_bits;
   for (const ExtraRegister& extra : pmu.extras) masks[extra.address] |= extra.valid;
   for (const Remedy& remedy : pmu.remedies) {

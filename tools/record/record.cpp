@@ -276,7 +276,7 @@ Result run_recording(Engine& engine, const RecordRequest& request, const Selecti
   }
   if (!run.outcome.flaw.empty()) result.notes.push_back(run.outcome.flaw);
   // The profile of a run that went wrong is worth keeping, but so is the one before it.
-  if (file->has_predecessor() && (result.command_status != 0 || result.invalid)) {
+  if (file->has_predecessor() && (result.command_status != 0 || result.invalid || !run.outcome.flaw.empty())) {
     result.notes.push_back(
         fmt::format("the run failed, so the earlier {} is kept as {}", request.output, file->set_predecessor_aside()));
   }
