@@ -16,7 +16,8 @@ def expect_watchdog_and_perf_to_work(guest):
     guest.run(f"wrmsr -p 1 {FIXED_CTR1} {(1 << 48) - 1000}; taskset -c 1 spin 0.02")
     guest.wait_until(f"[ $(awk '/NMI:/ {{ print $3 }}' /proc/interrupts) -gt {before} ]")
     assert guest.rdmsr(1, FIXED_CTR1) >> 47 == 1, "Linux did not load the counter again"
-    cycles, instructions = guest.perf_stat("-C 1 -e {cycles,instructions} -- spin 0.02")
+    pmu = "cpu_core" if guest.name == "alderlake" else "cpu"
+    cycles, instructions = guest.perf_stat(f"-C 1 -e '{{{pmu}/event=0x3c/,{pmu}/event=0xc0/}}' -- spin 0.02")
     assert instructions / cycles == pytest.approx(2, rel=0.01)
 
 

@@ -78,8 +78,7 @@ def test_regions_are_read_by_rdpmc(guest, regions):
     events = "cycles,instructions" if guest.name != "alderlake" else "cpu_core/cycles/,cpu_core/instructions/"
     done = guest.run(f"taskset -c 1 pmukit stat --regions -e {events} -o regions.json -- {regions}")
     assert int(re.search(r"(\d+) reads", done.stderr)[1]) < 10
-    rows = guest.read_json("regions.json")["regions"]
-    cycles, instructions = [row["value"] for row in rows if row["scope"] == "total"]
+    cycles, instructions = [row["value"] for row in guest.read_json("regions.json")["region_totals"]]
     assert instructions / cycles == pytest.approx(2, rel=0.05)
 
 
