@@ -70,7 +70,7 @@ std::string html_sources(const Profiles& profiles) {
 
 std::string html_listings(Profiles& profiles, const SampleChoice& choice, std::vector<std::string>& notes) {
   const Reduction by_function(profiles, {.top = 0, .choice = choice, .percentiles = false});
-  std::vector<Reduction::RowId> hot;
+  std::vector<std::uint64_t> hot;
   for (const Reduction::RowId row : by_function.rows()) {
     const auto is_hot = [&](const ReducedEvent& event) {
       return event.share(by_function.totals(row, event)) >= least_listed_share;
@@ -78,10 +78,10 @@ std::string html_listings(Profiles& profiles, const SampleChoice& choice, std::v
     if (hot.size() == most_listings ||
         (!hot.empty() && std::none_of(by_function.events().begin(), by_function.events().end(), is_hot)))
       break;
-    if (by_function.label(row, 0).name != unknown_label) hot.push_back(row);
+    if (by_function.label(row, 0).name != unknown_label) hot.push_back(by_function.value(row, 0));
   }
   if (hot.empty()) return "<p>No sampled function has a name.</p>\n";
-  const Listings listings = list_functions(by_function, hot);
+  const Listings listings = list_functions(Reduction(profiles, by_instruction(profiles, choice)), hot);
   notes = listings.notes;
   std::string html =
       "<p>The shares of instructions are of their function. Stretches with hardly any samples are left out.</p>\n";

@@ -5,6 +5,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/profile/report_parts.hpp"
+#include "pmukit/tools/profile/vocabulary.hpp"
 #include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
@@ -171,11 +172,33 @@ std::vector<Table> program_tables(const Listings& listings) {
   return {std::move(functions), std::move(rows)};
 }
 
-[[noreturn]] void reject_pattern(const Reduction& by_function, const std::string& pattern) {
+enum class Scope { programs, kernel_too };
+
+/// The values of the functions that have samples, the hottest first.
+std::vector<std::uint64_t> sampled_functions(const Reduction& instructions, Scope scope) {
+  Vocabulary& vocabulary = instructions.profiles().vocabulary();
+  std::map<std::uint64_t, double> shares;
+  std::vector<std::uint64_t> functions;
+  for (const Reduction::RowId row : instructions.rows()) {
+    const CodePlace place{instructions.value(row, 0)};
+    if (scope == Scope::programs && in_kernel_half(place.address())) continue;
+    const auto [entry, added] =
+        shares.try_emplace(vocabulary.code_value(Key::Kind::function, place.binary(), place.address()));
+    if (added) functions.push_back(entry->first);
+    for (const ReducedEvent& event : instructions.events())
+      entry->second += event.share(instructions.totals(row, event));
+  }
+  vocabulary.settle();
+  std::stable_sort(functions.begin(), functions.end(),
+                   [&](std::uint64_t a, std::uint64_t b) { return shares[a] > shares[b]; });
+  return functions;
+}
+
+[[noreturn]] void reject_pattern(const Reduction& instructions, const std::string& pattern) {
   constexpr std::size_t most_named = 5;
   std::vector<std::string> alike, hottest;
-  for (const Reduction::RowId row : by_function.rows()) {
-    const Label label = by_function.label(row, 0);
+  for (const std::uint64_t function : sampled_functions(instructions, Scope::kernel_too)) {
+    const Label label = instructions.profiles().vocabulary().label({}, function);
     const std::string text = label.shortened(label.text());
     if (lower(label.name).find(lower(pattern)) != std::string::npos) add_once(alike, text, most_named);
     add_once(hottest, text, most_named);
@@ -186,6 +209,18 @@ std::vector<Table> program_tables(const Listings& listings) {
             printable(join(alike.empty() ? hottest : alike, "; ")));
 }
 
+// The kernel's symbols take longer to read than all the rest, so they are searched only if nothing else matches.
+std::vector<std::uint64_t> matching_functions(const Reduction& instructions, const std::string& pattern) {
+  for (const Scope scope : {Scope::programs, Scope::kernel_too}) {
+    std::vector<std::uint64_t> functions = sampled_functions(instructions, scope);
+    std::erase_if(functions, [&](std::uint64_t function) {
+      return !names_label(pattern, instructions.profiles().vocabulary().label({}, function));
+    });
+    if (!functions.empty()) return functions;
+  }
+  reject_pattern(instructions, pattern);
+}
+
 }  // namespace
 
 Table listing_table(const Listings& listings, const Listing& listing, ListingExtent extent) {
@@ -193,12 +228,9 @@ Table listing_table(const Listings& listings, const Listing& listing, ListingExt
 }
 
 Result annotate(Profiles& profiles, const std::string& function, const SampleChoice& choice, RowLayout layout) {
-  const Reduction by_function(profiles, {.top = 0, .choice = choice, .percentiles = false});
-  std::vector<Reduction::RowId> rows = by_function.rows();
-  std::erase_if(rows, [&](Reduction::RowId row) { return !names_label(function, by_function.label(row, 0)); });
-  if (rows.empty()) reject_pattern(by_function, function);
-  const Listings listings = list_functions(by_function, rows);
-  Result result = frame_of(by_function);
+  const Reduction instructions(profiles, by_instruction(profiles, choice));
+  const Listings listings = list_functions(instructions, matching_functions(instructions, function));
+  Result result = frame_of(instructions);
   result.heading.emplace_back("The shares of instructions are of their function.");
   if (layout == RowLayout::per_event) {
     result.tables = program_tables(listings);
@@ -206,7 +238,7 @@ Result annotate(Profiles& profiles, const std::string& function, const SampleCho
     for (const Listing& listing : listings.functions)
       result.tables.push_back(listing_table(listings, listing, ListingExtent::whole));
   }
-  add_notes(by_function, result);
+  add_notes(instructions, result);
   result.notes.insert(result.notes.end(), listings.notes.begin(), listings.notes.end());
   return result;
 }

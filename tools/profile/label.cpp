@@ -100,6 +100,9 @@ std::string short_name(std::string_view name, std::size_t most) {
   std::string text(name);
   if (text.size() > most) text = without_brackets(text, '(', ')');
   if (text.size() > most) text = without_brackets(text, '<', '>');
+  // What the compiler adds to a specialised copy, such as " [clone .isra.0]", would push out the name itself.
+  for (std::size_t clone = 0; text.size() > most && (clone = text.find(" [clone ")) != std::string::npos;)
+    text.erase(clone, std::min(text.find(']', clone), text.size()) - clone + 1);
   if (text.size() <= most) return text;
   const auto character_start = [&](std::size_t at) {
     while (at < text.size() && (text[at] & 0xc0) == 0x80) ++at;

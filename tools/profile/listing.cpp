@@ -1,6 +1,7 @@
 #include "pmukit/tools/profile/listing.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -112,15 +113,15 @@ class FunctionLister {
   SourceTexts sources_;
 };
 
-bool tells_sources(const ReducedEvent& event) {
-  return event.recorded->has(PERF_SAMPLE_DATA_SRC) && event.recorded->attr.type != PERF_TYPE_SOFTWARE;
+bool tells_sources(const ProfileEvent& event) {
+  return event.has(PERF_SAMPLE_DATA_SRC) && event.attr.type != PERF_TYPE_SOFTWARE;
 }
 
 void add_row(const Reduction& by_address, Reduction::RowId row, const ReducedEvent& event, InstructionSamples& sum) {
   const Totals totals = by_address.totals(row, event);
   if (totals.samples == 0) return;
   sum.totals += totals;
-  if (tells_sources(event)) sum.sources[static_cast<MemoryLevel>(by_address.value(row, 1))] += totals.samples;
+  if (tells_sources(*event.recorded)) sum.sources[static_cast<MemoryLevel>(by_address.value(row, 1))] += totals.samples;
   if (!event.has_latency()) return;
   const Distribution latencies = by_address.latencies(row, event);
   sum.latencies.counts.insert(sum.latencies.counts.end(), latencies.counts.begin(), latencies.counts.end());
@@ -129,36 +130,38 @@ void add_row(const Reduction& by_address, Reduction::RowId row, const ReducedEve
 
 }  // namespace
 
-Listings list_functions(const Reduction& by_function, std::span<const Reduction::RowId> rows) {
-  Profiles& profiles = by_function.profiles();
+ReportOptions by_instruction(const Profiles& profiles, const SampleChoice& choice) {
+  ReportOptions options{.by = {"pc"}, .top = 0, .sort = "key", .choice = choice};
+  const auto has_sources = [](const Profiles::Event& event) { return tells_sources(*event.recorded); };
+  if (std::any_of(profiles.events().begin(), profiles.events().end(), has_sources)) options.by.emplace_back("source");
+  return options;
+}
+
+Listings list_functions(const Reduction& instructions, std::span<const std::uint64_t> functions) {
+  Binaries& binaries = instructions.profiles().binaries();
+  Vocabulary& vocabulary = instructions.profiles().vocabulary();
   Listings listings;
-  std::vector<std::size_t> active;
-  for (std::size_t event = 0; event < by_function.events().size(); ++event) {
-    if (by_function.events()[event].totals.samples != 0)
-      listings.events.push_back(by_function.events()[active.emplace_back(event)]);
-  }
-  ReportOptions options{.by = {"pc"}, .top = 0, .sort = "key", .choice = by_function.options().choice};
-  if (std::any_of(listings.events.begin(), listings.events.end(), tells_sources)) options.by.emplace_back("source");
+  std::copy_if(instructions.events().begin(), instructions.events().end(), std::back_inserter(listings.events),
+               [](const ReducedEvent& event) { return event.totals.samples != 0; });
   std::map<std::uint64_t, std::map<BinaryId, SamplesByAddress>> wanted;
-  for (const Reduction::RowId row : rows) {
-    wanted[by_function.value(row, 0)];
-    const Label label = by_function.label(row, 0);
-    options.choice.where.push_back("function=" + label.with_dso(label.text()));
+  std::set<std::string> their_binaries;  // No other's symbols need be read.
+  for (const std::uint64_t function : functions) {
+    wanted[function];
+    their_binaries.insert(vocabulary.label({}, function).dso);
   }
-  const Reduction by_address(profiles, options);
-  for (const Reduction::RowId row : by_address.rows()) {
-    const CodePlace place{by_address.value(row, 0)};
-    const auto function =
-        wanted.find(profiles.vocabulary().code_value(Key::Kind::function, place.binary(), place.address()));
+  for (const Reduction::RowId row : instructions.rows()) {
+    const CodePlace place{instructions.value(row, 0)};
+    if (!their_binaries.contains(binaries[place.binary()].name())) continue;
+    const auto function = wanted.find(vocabulary.code_value(Key::Kind::function, place.binary(), place.address()));
     if (function == wanted.end()) continue;
     std::vector<InstructionSamples>& sums = function->second[place.binary()][place.address()];
-    sums.resize(active.size());
-    for (std::size_t i = 0; i < active.size(); ++i) add_row(by_address, row, by_address.events()[active[i]], sums[i]);
+    sums.resize(listings.events.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) add_row(instructions, row, listings.events[i], sums[i]);
   }
-  FunctionLister lister(profiles.binaries(), listings);
-  for (const Reduction::RowId row : rows) {
-    for (const auto& [binary, samples] : wanted[by_function.value(row, 0)])
-      lister.list(by_function.label(row, 0), profiles.binaries()[binary], samples);
+  FunctionLister lister(binaries, listings);
+  for (const std::uint64_t function : functions) {
+    for (const auto& [binary, samples] : wanted[function])
+      lister.list(vocabulary.label({}, function), binaries[binary], samples);
   }
   return listings;
 }

@@ -39,7 +39,9 @@ struct Listings {
   std::vector<std::string> notes;
 };
 
-/// For these rows of a reduction by function alone.
-[[nodiscard]] Listings list_functions(const Reduction& by_function, std::span<const Reduction::RowId> rows);
+/// The reduction that listings are made from.
+[[nodiscard]] ReportOptions by_instruction(const Profiles& profiles, const SampleChoice& choice);
+/// For these values of the key "function".
+[[nodiscard]] Listings list_functions(const Reduction& instructions, std::span<const std::uint64_t> functions);
 
 }  // namespace pmukit

@@ -3,8 +3,9 @@ const flame = document.getElementById("flame");
 const { measures, frames } = JSON.parse(document.getElementById("flame-data").textContent);
 const measureChoice = document.getElementById("flame-measure");
 const rowPixels = 18;
-const binaryColours = ["#f3c178", "#9fd3f0", "#8fd5bd", "#e6b8d2", "#f0ad88", "#d9d9d9"];
-const binaries = [...new Set(frames.slice(1).map((frame) => frame[2]))];
+const binaryColours = ["#f3c178", "#9fd3f0", "#8fd5bd", "#e6b8d2", "#f0ad88"];
+// The binaries of the widest frames choose their colours first.
+const binaries = [...new Set(frames.slice(1).sort((a, b) => b[3] - a[3]).map((frame) => frame[2]))];
 
 const callers = [];
 for (const [depth, name, binary, ...sums] of frames) {
@@ -23,7 +24,7 @@ function addFrame(frame, depth, left, width) {
   box.style.left = `${100 * left}%`;
   box.style.width = `${100 * width}%`;
   box.style.bottom = `${depth * rowPixels}px`;
-  box.style.background = binaryColours.at(binaries.indexOf(frame.binary) % binaryColours.length);
+  box.style.background = binaryColours[binaries.indexOf(frame.binary)] ?? "#d9d9d9";
   box.addEventListener("click", () => drawFlame(frame));
 }
 
