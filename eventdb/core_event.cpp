@@ -5,6 +5,7 @@
 #include <set>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 
@@ -281,6 +282,11 @@ void CoreDraft::check_features() const {
 }
 
 void CoreDraft::finish_fixed(Event& event) const {
+  if (const auto byte = slot_share_of(config_); byte && *byte < rules_->core.slot_shares) {
+    if ((config_ & ~evtsel::code.mask()) != 0) bad_input("it is a byte of PERF_METRICS, which takes no such modifier");
+    event.counters = 0;
+    return;
+  }
   const int number = static_cast<int>(evtsel::umask.get(config_)) - 1;
   const auto& all = rules_->fixed_events;
   const auto fixed = std::find_if(all.begin(), all.end(), [&](const auto& one) { return one.number == number; });

@@ -80,6 +80,7 @@ constexpr Operation function_table[] = {
     {"mean", 0, mean_of},
     {"median", 0, median_of},
     {"var", 0, variance_of},
+    {"known", 1, [](Operands x) { return std::isnan(x[0]) ? 0.0 : 1.0; }},
     {"abs", 1, [](Operands x) { return std::abs(x[0]); }},
     {"sign", 1, [](Operands x) { return x[0] == 0 ? 0 : x[0] / std::abs(x[0]); }},
     {"floor", 1, [](Operands x) { return std::floor(x[0]); }},

@@ -158,6 +158,11 @@ void read_core(const Toml& file, CoreRules& rules) {
     core.more_prefetchers.push_back({read_msr_address(entry), entry.at("bits").number()});
   }
   read_fixed(file, rules);
+  if (const Toml* slots = file.find("slots")) {
+    slots->allow_only({"per_cycle", "shares"});
+    core.slots_per_cycle = static_cast<int>(slots->at("per_cycle").number(UINT8_MAX));
+    core.slot_shares = static_cast<int>(slots->number_or("shares", 0, sizeof(std::uint64_t)));
+  }
   for (const Toml& entry : file.items("extras")) core.extras.push_back(read_extra(entry));
   if (const Toml* table = file.find("latency")) core.latency = read_latency(*table);
   for (const Toml& erratum : file.members("errata")) {
@@ -180,6 +185,7 @@ void check_cpu_keys(const Toml& file) {
   file.allow_only({"base",
                    "models",
                    "aliases",
+                   "slots",
                    "cores",
                    "direct",
                    "opaque_codes",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,23 +16,29 @@ inline constexpr std::string_view mapfile_name = "mapfile.csv";
 /// `given`, else $PMUKIT_PERFMON, else pmukit's folder in the data of the invoking user.
 [[nodiscard]] std::string perfmon_folder(const std::string& given);
 
-/// One of Intel's event lists, as a row of mapfile.csv names it.
+enum class ListKind { core_events, box_events, metrics, retire_latencies };
+
+/// One of Intel's lists, as a row of mapfile.csv names it.
 struct EventList {
   std::string path;  ///< Below the folder of the mapfile.
-  bool for_boxes = false;
+  ListKind kind = ListKind::core_events;
   CoreType type;  ///< Zero unless it is for one type of core of a hybrid part.
 };
 
-/// The core and uncore lists of a model, the experimental ones last.
+/// The lists of a model, the experimental ones last.
 [[nodiscard]] std::vector<EventList> event_lists(std::string_view mapfile, const std::string& origin,
                                                  const CpuModel& model);
+/// Those for one type of core in perfmon_folder(), with that folder in their paths, whether they are there or not.
+/// Nothing if no lists have been fetched.
+[[nodiscard]] std::optional<std::vector<EventList>> lists_of_core(const std::string& given_folder,
+                                                                  const CpuModel& model, CoreType type);
 /// The number of events in a list; bad input that names `origin` if the text is not one.
 [[nodiscard]] std::size_t count_listed_events(const std::string& text, const std::string& origin);
 
 struct FetchedList {
   std::string path;
-  std::size_t events = 0;
-  std::size_t bytes = 0;
+  std::size_t events = 0;  ///< Or metrics, or latencies.
+  std::size_t bytes = 0;   ///< 0 for a file of metrics that the source lacks.
 };
 
 /// Copies a model's lists and the mapfile from a folder or URL into `folder`. Nothing is written until all have

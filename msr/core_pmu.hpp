@@ -96,6 +96,8 @@ struct CorePmu {
   std::uint32_t unusable = 0;          ///< General counters that an erratum takes away.
   std::uint32_t needs_kernel_bit = 0;  ///< General counters that stay 0 when they count user mode only.
   std::vector<FixedCounter> fixed;
+  int slots_per_cycle = 0;  ///< Where a fixed counter counts them.
+  int slot_shares = 0;      ///< The bytes of PERF_METRICS that are in use.
   std::vector<ExtraRegister> extras;
   std::optional<LatencyRecipe> latency;
   std::vector<CodeRange> corrupts_sibling;   ///< These leak into the sibling's counter of the same number.

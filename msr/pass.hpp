@@ -28,7 +28,8 @@ struct Encoding {
   friend bool operator==(const Encoding&, const Encoding&) = default;
 };
 
-enum class CounterKind { general, fixed, free_running };
+/// A `slot_share` is a byte of PERF_METRICS.
+enum class CounterKind { general, fixed, free_running, slot_share };
 
 /// One event on one counter.
 struct Slot {

@@ -84,6 +84,14 @@ std::string dotted_name(std::string_view listed) {
   return name;
 }
 
+std::optional<ListKind> kind_of_list(std::string_view event_type) {
+  if (event_type == "core" || event_type == "hybridcore") return ListKind::core_events;
+  if (event_type.starts_with("uncore")) return ListKind::box_events;
+  if (event_type == "metrics") return ListKind::metrics;
+  if (event_type == "retire latency") return ListKind::retire_latencies;
+  return std::nullopt;
+}
+
 class IntelSource : public Source {
  public:
   IntelSource(std::string path, bool for_boxes) : path_(std::move(path)), for_boxes_(for_boxes) {}
@@ -185,15 +193,15 @@ std::vector<EventList> event_lists(std::string_view mapfile, const std::string& 
     const auto place = [&] { return fmt::format("{}:{}", origin, row - rows.begin() + 1); };
     if (cells.size() <= kind) bad_input("{}: a row needs at least 4 columns, separated by commas", place());
     if (!model_matches(cells[id], model)) continue;
-    const std::string type = lower(cells[kind]);
-    if (type != "core" && type != "hybridcore" && !type.starts_with("uncore")) continue;
+    const std::optional<ListKind> list_kind = kind_of_list(lower(cells[kind]));
+    if (!list_kind) continue;
     const std::string_view path = cells[file].substr(cells[file].starts_with('/') ? 1 : 0);
     const auto steps = split(path, '/');
     if (std::any_of(steps.begin(), steps.end(), [](auto step) { return step.empty() || step == ".."; })) {
       bad_input("{}: '{}' is not a file below the mapfile's folder", place(), cells[file]);
     }
-    EventList& list = lists.emplace_back(EventList{std::string(path), type.starts_with("uncore")});
-    if (type == "hybridcore" && cells.size() > native_id) {
+    EventList& list = lists.emplace_back(EventList{std::string(path), *list_kind});
+    if (list.kind != ListKind::box_events && cells.size() > native_id && !cells[core_type].empty()) {
       list.type = {static_cast<int>(parse_number(cells[core_type], place() + ": core type", 0, 0xff)),
                    static_cast<int>(parse_number(cells[native_id], place() + ": native ID", 0, 0xffffff))};
     }
@@ -210,7 +218,8 @@ std::size_t count_listed_events(const std::string& text, const std::string& orig
   return split_list(padded, origin).size();
 }
 
-void add_intel_sources(SourceList& sources, const std::string& given_folder, const CpuModel& model, CoreType type) {
+std::optional<std::vector<EventList>> lists_of_core(const std::string& given_folder, const CpuModel& model,
+                                                    CoreType type) {
   const std::string folder = perfmon_folder(given_folder);
   const std::string path = fmt::format("{}/{}", folder, mapfile_name);
   const char* variable = getenv("PMUKIT_PERFMON");
@@ -220,15 +229,24 @@ void add_intel_sources(SourceList& sources, const std::string& given_folder, con
     bad_input("cannot read {}: {}. The folder must be one like intel/perfmon; `pmukit events fetch` fills one", path,
               error_text(errno));
   }
-  if (!mapfile) return;
+  if (!mapfile) return std::nullopt;
   // A hybrid part with its E cores off reports no type.
   if (type.type == 0) type.type = CoreType::performance;
-  for (const EventList& list : event_lists(*mapfile, path, model)) {
+  std::vector<EventList> lists = event_lists(*mapfile, path, model);
+  std::erase_if(lists, [&](const EventList& list) {
     const bool other_type =
         list.type.type != type.type || (type.native_id != 0 && list.type.native_id != type.native_id);
-    const std::string file = folder + "/" + list.path;
-    if ((list.type.type != 0 && other_type) || access(file.c_str(), F_OK) != 0) continue;
-    sources.push_back(std::make_unique<IntelSource>(file, list.for_boxes));
+    return list.type.type != 0 && other_type;
+  });
+  for (EventList& list : lists) list.path = folder + "/" + list.path;
+  return lists;
+}
+
+void add_intel_sources(SourceList& sources, const std::string& given_folder, const CpuModel& model, CoreType type) {
+  for (const EventList& list : lists_of_core(given_folder, model, type).value_or(std::vector<EventList>())) {
+    const bool for_boxes = list.kind == ListKind::box_events;
+    if ((for_boxes || list.kind == ListKind::core_events) && access(list.path.c_str(), F_OK) == 0)
+      sources.push_back(std::make_unique<IntelSource>(list.path, for_boxes));
   }
 }
 

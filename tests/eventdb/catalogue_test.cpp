@@ -172,7 +172,7 @@ BOOST_AUTO_TEST_CASE(every_group_resolves_and_schedules_on_every_model_that_list
 
 BOOST_AUTO_TEST_CASE(formulas_give_what_is_worked_out_by_hand) {
   const std::map<std::string, double> tma{
-      {"cycles", 1000}, {"frontend", 400}, {"issued", 2200}, {"retired", 2000}, {"recovery", 50}};
+      {"core_cycles", 1000}, {"frontend", 400}, {"issued", 2200}, {"retired", 2000}, {"recovery", 50}};
   BOOST_TEST(metric_of("haswell-ep", "TMA", "bad_speculation", tma).value() == 10.0);
   BOOST_TEST(metric_of("haswell-ep", "TMA", "backend_bound", tma).value() == 30.0);
   BOOST_TEST(metric_of("graniterapids", "MEM", "memory_read_bandwidth", {{"reads0", 1e6}, {"reads1", 2e6}, {"time", 2}})

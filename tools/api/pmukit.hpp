@@ -35,6 +35,9 @@ struct Setup {
   std::vector<std::string> event_files{};
   std::string perfmon{};
   std::function<void(std::string_view line)> trace{};  ///< Gets each access, maybe on another thread.
+  std::vector<std::string> metrics{};                  ///< -M.
+  std::string topdown{};
+  std::vector<std::string> parameters{};  ///< --set.
 };
 
 /// Counts events from start() to stop(), any number of times. Without Setup::cpus it counts the calling thread, with
@@ -83,6 +86,8 @@ using Work = std::function<void()>;
 
 /// As `pmukit stat`.
 [[nodiscard]] Result stat(const Work& work, std::string_view events, const Setup& setup = {});
+/// As `pmukit stat --from PATH --model MODEL`.
+[[nodiscard]] Result stat_from(const std::string& path, const Setup& setup, const std::string& model = "");
 /// As `pmukit sweep --thresholds`.
 [[nodiscard]] Result sweep(const Work& work, std::string_view thresholds = "", const Setup& setup = {});
 /// As `pmukit sweep -e EVENT --over FIELD=LIST`.

@@ -8,10 +8,15 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/api/caller_run.hpp"
+#include "pmukit/tools/measure/stored_stat.hpp"
 #include "pmukit/tools/measure/sweep/sweep.hpp"
 
 namespace pmukit {
 namespace {
+
+GroupRequest groups_of(const Setup& setup) {
+  return {.names = setup.groups, .parameters = setup.parameters, .metrics = setup.metrics, .topdown = setup.topdown};
+}
 
 Result measure_work(Host& host, const Work& work, const MeasureOptions& where, const CallerRun::Job& job) {
   if (!work) return passing_signals_on([&] { return job(where); });
@@ -26,7 +31,7 @@ Result measure_work(Host& host, const Work& work, const MeasureOptions& where, c
 }
 
 Result sweep_work(const Work& work, SweepRequest request, const Setup& setup) {
-  if (!setup.groups.empty()) bad_input("a sweep counts one event, so it takes no groups");
+  if (!groups_of(setup).empty()) bad_input("a sweep counts one event, so it takes no groups or metrics");
   Host host(host_options_of(setup, false));
   request.where = measure_options_of(setup);
   request.method = parse_method(setup.method);
@@ -62,7 +67,7 @@ MeasureOptions measure_options_of(const Setup& setup) {
 StatRequest stat_request_of(std::string_view events, const Setup& setup) {
   StatRequest request{.where = measure_options_of(setup), .method = parse_method(setup.method), .repeat = setup.repeat};
   if (!events.empty()) request.events = {std::string(events)};
-  request.groups.names = setup.groups;
+  request.groups = groups_of(setup);
   return request;
 }
 
@@ -90,6 +95,10 @@ Result stat(const Work& work, std::string_view events, const Setup& setup) {
     request.where = where;
     return stat(host, request);
   });
+}
+
+Result stat_from(const std::string& path, const Setup& setup, const std::string& model) {
+  return stored_stat({path, model, groups_of(setup), host_options_of(setup).catalogue});
 }
 
 Result sweep(const Work& work, std::string_view thresholds, const Setup& setup) {

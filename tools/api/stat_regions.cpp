@@ -245,7 +245,7 @@ class RegionStat {
         sum.time += tally.time;
         longest = std::max(longest, tally.time);
       }
-      const std::vector<Reading> sums = totals_of(sum.counted);
+      const std::vector<Reading> sums = totals_of(without_siblings(sum.counted, selection_.siblings));
       add_rows(totals, path, sum, sums);
       add_metric_rows(metrics, path, sum, longest);
       has_parts = has_parts || sum.counted.size() > sums.size();

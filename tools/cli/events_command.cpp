@@ -42,11 +42,16 @@ int answer_about_operands(const Arguments& arguments) {
 }
 
 Options events_list_options() {
-  return Options{{"groups", nullptr, "list the groups of metrics instead"}} + events_options();
+  return Options{{"groups", nullptr, "list the groups of metrics instead"},
+                 {"metrics", nullptr, "list Intel's metrics instead"}} +
+         events_options();
 }
 
 int run_events_list(const Arguments& arguments) {
-  return answer(arguments, arguments.has("groups") ? list_groups : list_events);
+  if (arguments.has("groups") && arguments.has("metrics")) bad_input("give --groups or --metrics, not both");
+  return answer(arguments, arguments.has("groups")    ? list_groups
+                           : arguments.has("metrics") ? list_metrics
+                                                      : list_events);
 }
 
 Options events_show_options() {
@@ -130,7 +135,7 @@ const Registration events_diff_registration(
      "--model haswell-ep --perfmon perfmon",
      run_events_diff});
 const Registration events_fetch_registration(
-    {"events fetch", "Get Intel's event lists for a model", nullptr, false, events_fetch_options,
+    {"events fetch", "Get Intel's event lists and metrics for a model", nullptr, false, events_fetch_options,
      "pmukit events fetch\npmukit events fetch --model sapphirerapids --from /mnt/usb/perfmon", run_events_fetch});
 
 }  // namespace

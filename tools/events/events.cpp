@@ -14,14 +14,17 @@
 namespace pmukit {
 
 ModelEvents::ModelEvents(std::string_view model, std::string_view core_type, const CatalogueOptions& options)
-    : model_(parse_model(model)), boxes_(box_encoder(model_)) {
+    : model_(parse_model(model)), perfmon_folder_(options.perfmon_folder), boxes_(box_encoder(model_)) {
   std::vector<CoreType> types = core_types(model_);
   put_first(core_type, types);
   for (const CoreType type : types) cores_.emplace_back(model_, type, std::nullopt, boxes_.get(), options);
 }
 
 ModelEvents::ModelEvents(Host& host, std::string_view core_type)
-    : model_(host.model()), boxes_(box_encoder(model_)), simulated_(host.machine().simulated()) {
+    : model_(host.model()),
+      perfmon_folder_(host.options().catalogue.perfmon_folder),
+      boxes_(box_encoder(model_)),
+      simulated_(host.machine().simulated()) {
   std::vector<CoreType> types = core_types(model_);
   put_first(core_type, types);
   for (const CoreType type : types) {
@@ -138,11 +141,13 @@ Result list_groups(const ModelEvents& events, const std::vector<std::string>& pa
 
 Result fetch_events(const CpuModel& model, const std::string& from, const std::string& folder) {
   Table table{"files", {{"file"}, {"events", Show::count}, {"bytes", Show::count}}};
+  std::vector<std::string> notes;
   for (const FetchedList& list :
        fetch_event_lists(model, from.empty() ? std::string(perfmon_url) : from, perfmon_folder(folder))) {
-    table.rows.push_back({list.path, list.events, list.bytes});
+    if (list.bytes > 0) table.rows.push_back({list.path, list.events, list.bytes});
+    if (list.bytes == 0) notes.push_back(fmt::format("the source lacks {}, which -M and --topdown need", list.path));
   }
-  return {.facts = {{"folder", perfmon_folder(folder)}}, .tables = {table}};
+  return {.facts = {{"folder", perfmon_folder(folder)}}, .tables = {table}, .notes = notes};
 }
 
 }  // namespace pmukit

@@ -20,6 +20,7 @@ class ModelEvents {
 
   [[nodiscard]] const CpuModel& model() const { return model_; }
   [[nodiscard]] const Core& core() const { return cores_.front(); }
+  [[nodiscard]] const std::string& perfmon_folder() const { return perfmon_folder_; }
   /// "haswell-ep", or "alderlake (cpu_atom)".
   [[nodiscard]] std::string title() const;
   /// The events of one piece from split_events, with the type of core that they are for.
@@ -31,6 +32,7 @@ class ModelEvents {
   void put_first(std::string_view core_type, std::vector<CoreType>& types) const;
 
   CpuModel model_;
+  std::string perfmon_folder_;  ///< As given.
   std::unique_ptr<BoxEncoder> boxes_;
   std::deque<Core> cores_;  ///< The chosen type first.
   bool simulated_ = false;
@@ -54,6 +56,8 @@ class ModelEvents {
 
 /// The table "groups": those of this model.
 [[nodiscard]] Result list_groups(const ModelEvents& events, const std::vector<std::string>& patterns);
+/// The table "metrics": Intel's for this model. A pattern may also match one of their groups.
+[[nodiscard]] Result list_metrics(const ModelEvents& events, const std::vector<std::string>& patterns);
 /// The table "files". `from` is a folder or URL, and `folder` is where --perfmon will find them; each has a default.
 [[nodiscard]] Result fetch_events(const CpuModel& model, const std::string& from, const std::string& folder);
 

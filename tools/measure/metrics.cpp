@@ -1,11 +1,12 @@
 #include "pmukit/tools/measure/metrics.hpp"
 
 #include <algorithm>
-#include <set>
 
-#include "pmukit/eventdb/generation.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/metrics/parameters.hpp"
+#include "pmukit/tools/measure/engine/kernel_core.hpp"
+#include "pmukit/topology/cpu_list.hpp"
+#include "pmukit/uncore/pcie_devices.hpp"
 
 namespace pmukit {
 namespace {
@@ -31,93 +32,125 @@ std::optional<double> nominal_hertz(const Cpuid& cpuid, const std::string& brand
 }
 
 /// The index of an event, which is added unless one counts the same already.
-std::size_t index_for(Event event, const Core* core, bool mixed, Selection& selection) {
+std::size_t index_for(Event event, const Core* core, Selection& selection) {
   for (std::size_t index = 0; index < selection.events.size(); ++index) {
-    const Event& other = selection.events[index].event;
-    if (selection.events[index].shown && selection.events[index].core == core && same_bits(event, other) &&
-        event.box == other.box && event.user == other.user && event.kernel == other.kernel) {
-      return index;
-    }
+    const Selected& other = selection.events[index];
+    if (other.shown && other.core == core && count_alike(event, other.event)) return index;
   }
-  if (core != nullptr && mixed) event.name = fmt::format("{}/{}/", core->pmu.perf_name, event.name);
   event.group = 0;
   return selection.add(event, core);
 }
 
-Event resolve_input(const Group& group, const std::string& text, const Core& core, bool mixed) {
-  std::vector<Event> events;
-  try {
-    events = core.catalogue.resolve(text);
-  } catch (const Error& error) {
-    throw Error(error.fault(), fmt::format("group {}: {}", group.name, error.what()));
-  }
-  if (events.size() != 1)
-    bad_input("group {}: '{}' stands for {} events here, not for one", group.name, text, events.size());
-  if (mixed && events.front().raw && events.front().core_pmu.empty()) {
-    bad_input(
-        "group {}: the raw code '{}' means different things on this machine's types of core; choose CPUs of one "
-        "type with -C",
-        group.name, text);
-  }
-  return events.front();
+/// The other threads of a CPU's core that stay online for the run.
+std::vector<CpuId> siblings_in_run(Host& host, const Placement& placement, CpuId cpu) {
+  std::vector<CpuId> siblings = host.topology().siblings(cpu);
+  const std::vector<CpuId>& offline = placement.isolation.offline;
+  std::erase_if(siblings, [&](CpuId sibling) { return std::binary_search(offline.begin(), offline.end(), sibling); });
+  return siblings;
 }
 
-void add_group(MetricSet& metrics, Host& host, const std::string& name, std::span<const Core* const> cores,
-               Selection& selection) {
-  const bool mixed = cores.size() > 1;
-  bool found = false;
-  std::vector<std::string> lacking;
-  for (const Core* core : cores) {
-    std::optional<Group> group = load_group(name, host.model(), core->type);
-    if (!group) {
-      lacking.push_back(core->pmu.perf_name);
-      continue;
-    }
-    BoundGroup bound{std::move(*group), {}, mixed ? Scope::core_type(core->pmu.perf_name) : Scope::total()};
-    for (const auto& [variable, text] : bound.group.events) {
-      const Event event = resolve_input(bound.group, text, *core, mixed);
-      bound.inputs[variable] = {index_for(event, event.unit == core_unit ? core : nullptr, mixed, selection),
-                                event.unit};
-    }
-    // What does not depend on the type of core is given once.
-    std::erase_if(bound.group.metrics, [&](const Metric& metric) {
-      return found && std::none_of(metric.events.begin(), metric.events.end(), [&](const std::string& variable) {
-               return bound.inputs.at(variable).unit == core_unit;
-             });
-    });
-    metrics.add(std::move(bound));
-    found = true;
+Siblings siblings_of(Host& host, const Core& core, const Placement& placement) {
+  const std::vector<CpuId>& placed = placement.is_process() ? placement.pinned : placement.counted;
+  const bool smt = std::any_of(core.cpus.begin(), core.cpus.end(), [&](CpuId cpu) {
+    const bool is_measured = placed.empty() || std::binary_search(placed.begin(), placed.end(), cpu);
+    return is_measured && !siblings_in_run(host, placement, cpu).empty();
+  });
+  if (!smt) return Siblings::none;
+  // A workload that was given no CPU is counted as a process on some routes.
+  const bool may_be_process = placement.is_process() || (placement.whole_machine && !placement.pinned.empty());
+  return may_be_process ? Siblings::unseen : Siblings::counted;
+}
+
+MetricSource::Core source_of(Host& host, const Core& core, const GroupRequest& request, const Placement& placement,
+                             Selection& selection) {
+  MetricSetting setting{.siblings = siblings_of(host, core, placement), .slots_per_cycle = core.pmu.slots_per_cycle};
+  if (!request.metrics.empty() || !request.topdown.empty()) {
+    const std::optional<KernelCore> kernel = find_kernel_core(host, core);
+    setting.has_slot_shares = has_slot_shares(host.bus(), core.pmu, core.cpus.front(), kernel ? kernel->name : "");
   }
-  if (!found) {
-    bad_input("the group {} is not for {}; `pmukit events list --groups` shows those that are", name,
-              model_name(host.model()));
+  const bool mixed = cores_of(host, placement).size() > 1;
+  const auto input = [&core, &selection, mixed](const std::string& text) -> BoundGroup::Input {
+    Event event = resolve_metric_input(core, text);
+    if (mixed && event.raw && event.core_pmu.empty()) {
+      bad_input(
+          "the raw code '{}' means different things on this machine's types of core; choose CPUs of one type with -C",
+          text);
+    }
+    const bool on_core = event.unit == core_unit;
+    if (on_core && mixed) event.name = fmt::format("{}/{}/", core.pmu.perf_name, event.name);
+    return {index_for(event, on_core ? &core : nullptr, selection), event.unit};
+  };
+  return {core.type, core.pmu.perf_name, setting, input};
+}
+
+void add_siblings(Host& host, const Placement& placement, MetricSet& metrics, Selection& selection) {
+  for (const CpuId cpu : placement.counted) {
+    for (const CpuId sibling : siblings_in_run(host, placement, cpu)) {
+      if (!std::binary_search(placement.counted.begin(), placement.counted.end(), sibling))
+        selection.siblings.insert(sibling);
+    }
   }
-  if (!lacking.empty()) metrics.notes.push_back(fmt::format("the group {} is not for {}", name, join(lacking, ", ")));
+  metrics.machine.siblings = selection.siblings;
+  if (selection.siblings.empty()) return;
+  metrics.notes.push_back(fmt::format(
+      "some metrics hold only for whole cores, so CPU {} is counted too; it is in no other metric and in no total",
+      format_list(std::vector(selection.siblings.begin(), selection.siblings.end()))));
+}
+
+/// Also without metrics, since they may be worked out later from the stored counts.
+void describe_machine(Host& host, const Placement& placement, MetricMachine& machine) {
+  std::ignore = host.machine().with_cpuid(host.machine().runnable_cpus().front(), [&](const Cpuid& cpuid) {
+    machine.tsc_hz = nominal_hertz(cpuid, host.model().brand);
+  });
+  const Topology& topology = host.topology();
+  machine.sockets = topology.packages().size();
+  const std::vector<const Core*> cores = cores_of(host, placement);
+  machine.smt = std::any_of(cores.begin(), cores.end(),
+                            [&](const Core* core) { return siblings_of(host, *core, placement) != Siblings::none; });
+  const auto add = [&](CpuId id) {
+    machine.core_of[id] = Scope::core(topology.cpu(id).package, topology.cpu(id).core);
+  };
+  std::for_each(placement.counted.begin(), placement.counted.end(), add);
+  std::for_each(machine.siblings.begin(), machine.siblings.end(), add);
+}
+
+void name_pcie_devices(Host& host, MetricSet& metrics) {
+  const bool by_stack = std::any_of(metrics.groups.begin(), metrics.groups.end(), [](const BoundGroup& bound) {
+    return bound.group.per_box && std::any_of(bound.inputs.begin(), bound.inputs.end(),
+                                              [](const auto& input) { return input.second.unit == pcie_stack_unit; });
+  });
+  if (!by_stack) return;
+  metrics.machine.labels = pcie_devices(host.machine(), host.topology().packages());
+  if (metrics.machine.labels.empty())
+    metrics.notes.emplace_back("the kernel does not tell which devices are behind which PCIe stack on this machine");
 }
 
 }  // namespace
 
+Event resolve_metric_input(const Core& core, const std::string& text) {
+  const std::vector<Event> events = core.catalogue.resolve(text);
+  if (events.size() != 1) bad_input("'{}' stands for {} events here, not for one", text, events.size());
+  return events.front();
+}
+
+bool count_alike(const Event& a, const Event& b) {
+  return same_bits(a, b) && a.box == b.box && a.user == b.user && a.kernel == b.kernel;
+}
+
 MetricSet select_metrics(Host& host, const GroupRequest& request, const Placement& placement, Selection& selection) {
   MetricSet metrics;
-  if (request.names.empty()) {
-    if (!request.parameters.empty() || !request.sweep_file.empty())
-      bad_input("--set and --penalties are for groups; add -g");
-    return metrics;
+  if (!request.empty()) {
+    MetricSource source{host.model(), host.options().catalogue.perfmon_folder};
+    for (const Core* core : cores_of(host, placement))
+      source.cores.push_back(source_of(host, *core, request, placement, selection));
+    metrics = gather_metrics(request, source);
+  } else if (!request.parameters.empty() || !request.sweep_file.empty()) {
+    bad_input("--set and --penalties are for groups and metrics; add -g, -M or --topdown");
   }
-  std::set<std::string> seen;
-  for (const std::string& list : request.names) {
-    for (const std::string_view name : split(list, ',')) {
-      if (seen.insert(upper(name)).second)
-        add_group(metrics, host, std::string(name), cores_of(host, placement), selection);
-    }
-  }
-  if (!request.sweep_file.empty()) take_penalties(metrics, request.sweep_file);
-  for (const std::string& list : request.parameters) {
-    for (const std::string_view assignment : split(list, ',')) set_parameter(metrics, assignment);
-  }
-  std::ignore = host.machine().with_cpuid(host.machine().runnable_cpus().front(), [&](const Cpuid& cpuid) {
-    metrics.machine.tsc_hz = nominal_hertz(cpuid, host.model().brand);
-  });
+  if (metrics.needs_siblings()) add_siblings(host, placement, metrics, selection);
+  if (!request.empty() || selection.has_core_events() || selection.has_box_events())
+    describe_machine(host, placement, metrics.machine);
+  name_pcie_devices(host, metrics);
   return metrics;
 }
 

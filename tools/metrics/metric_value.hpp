@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pmukit/tools/results/readings.hpp"
 
@@ -25,6 +26,11 @@ struct MetricValue {
   Status status = Status::ok;  ///< The worst of its readings'.
   Lack lack = Lack::none;
   std::optional<Interval> interval;  ///< Of an estimate.
+  std::vector<std::string> assumes;  ///< The parameters that it rests on, and that were neither measured nor set.
+
+  int level = 0;  ///< In the top-down tree; 0 outside it.
+  std::string parent;
+  std::optional<bool> above_threshold;  ///< Intel's; nothing if there is none, or it depends on what was not counted.
 
   /// The status as users see it, which names a lack too.
   [[nodiscard]] std::string_view status_text() const {

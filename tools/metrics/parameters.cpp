@@ -60,13 +60,32 @@ void set_parameter(MetricSet& metrics, std::string_view assignment) {
   for (BoundGroup& bound : metrics.groups) {
     for (auto& [name, parameter] : bound.group.parameters) {
       known.insert(name);
-      if (name == lower(sides[0])) parameter.value = parse_real(sides[1], name, -1e15, 1e15);
+      if (name == lower(sides[0])) parameter = {parse_real(sides[1], name, -1e15, 1e15)};
     }
   }
   if (!known.contains(lower(sides[0]))) {
     bad_input("--set: these groups have no parameter '{}'; they have {}", sides[0],
               known.empty() ? "none" : join(std::vector(known.begin(), known.end()), ", "));
   }
+}
+
+void note_assumptions(MetricSet& metrics) {
+  std::vector<std::string> names;
+  std::string example;
+  for (const BoundGroup& bound : metrics.groups) {
+    for (const Metric& metric : bound.group.metrics) {
+      for (const std::string& parameter : metric.parameters) {
+        if (!bound.group.parameters.at(parameter).is_assumed) continue;
+        add_once(names, metric.name);
+        if (example.empty()) example = parameter;
+      }
+    }
+  }
+  if (names.empty()) return;
+  metrics.notes.push_back(fmt::format(
+      "no retire latency was measured for {}: each assumes Intel's default or the formula's fixed penalty, and has no "
+      "value without either. Give one as in --set {}=CYCLES",
+      join(names, ", "), example));
 }
 
 }  // namespace pmukit

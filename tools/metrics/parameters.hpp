@@ -11,5 +11,7 @@ namespace pmukit {
 void take_penalties(MetricSet& metrics, const std::string& sweep_file);
 /// NAME=VALUE, for every group that has such a parameter.
 void set_parameter(MetricSet& metrics, std::string_view assignment);
+/// Adds a note on the metrics that rest on a retire latency which no one has set.
+void note_assumptions(MetricSet& metrics);
 
 }  // namespace pmukit

@@ -46,6 +46,13 @@ Tables call_stat(Object events, Object work, const py::kwargs& keywords) {
           "totals"};
 }
 
+Tables call_stat_from(Object path, Object model, const py::kwargs& keywords) {
+  return {unlocked([file = text_of(path), name = list_of(model), setup = setup_of(keywords)] {
+            return stat_from(file, setup, name);
+          }),
+          "metrics"};
+}
+
 Tables call_sweep(Object work, Object thresholds, const std::string& event, const std::string& over,
                   const py::kwargs& keywords) {
   const Work call = work_of(work);
@@ -97,6 +104,7 @@ void bind_commands(py::module_& module) {
   module.def("encode", get_encodings, "events"_a, py::kw_only(), "model"_a = none, "core_type"_a = "",
              "As `pmukit events encode`.");
   module.def("stat", call_stat, "events"_a = none, "work"_a = none, "As `pmukit stat`, also of a callable.");
+  module.def("stat_from", call_stat_from, "path"_a, py::kw_only(), "model"_a = none, "As `pmukit stat --from`.");
   module.def("sweep", call_sweep, "work"_a = none, "thresholds"_a = none, py::kw_only(), "event"_a = "", "over"_a = "",
              "As `pmukit sweep`, also of a callable.");
   module.def("validate", call_validate, "events"_a = none, py::kw_only(), "kernels"_a = none, "claims"_a = none,

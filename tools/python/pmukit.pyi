@@ -94,6 +94,7 @@ def encode(events: _Texts, *, model: str | None = ..., core_type: str = ..., mac
 
 
 def count(events: _Texts | None = ..., *, groups: _Texts | None = ..., workload: str | None = ...,
+          metrics: _Texts | None = ..., topdown: int | str | None = ..., parameters: _Texts | None = ...,
           cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ..., seed: int = ...,
           keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ..., event_files: _Paths | None = ...,
           perfmon: _Path | None = ...) -> Counter:
@@ -101,11 +102,18 @@ def count(events: _Texts | None = ..., *, groups: _Texts | None = ..., workload:
 
 
 def stat(events: _Texts | None = ..., work: Callable[[], object] | None = ..., *, groups: _Texts | None = ...,
+         metrics: _Texts | None = ..., topdown: int | str | None = ..., parameters: _Texts | None = ...,
          command: Sequence[_Path] | None = ..., workload: str | None = ..., duration: float | None = ...,
          method: str = ..., repeat: int = ..., cpus: _List | None = ..., access: str = ...,
          isolate: _Texts | None = ..., seed: int = ..., keep_watchdog: bool = ..., machine: str = ...,
          root: _Path | None = ..., event_files: _Paths | None = ..., perfmon: _Path | None = ...) -> Result:
     """As `pmukit stat`, also of a callable."""
+
+
+def stat_from(path: _Path, *, model: str | None = ..., groups: _Texts | None = ..., metrics: _Texts | None = ...,
+              topdown: int | str | None = ..., parameters: _Texts | None = ..., event_files: _Paths | None = ...,
+              perfmon: _Path | None = ...) -> Result:
+    """As `pmukit stat --from`."""
 
 
 def sweep(work: Callable[[], object] | None = ..., thresholds: _List | None = ..., *, event: str = ...,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct Selected {
 /// The events of one measurement. Plans, readings and metrics all know an event by its index here.
 struct Selection {
   std::vector<Selected> events;
+  std::set<CpuId> siblings;  ///< Core events count there too, for metrics of whole cores. They are in no total.
   std::vector<std::string> notes;
 
   /// Returns its index. A derived event brings its terms.
