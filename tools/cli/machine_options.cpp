@@ -11,6 +11,24 @@
 namespace pmukit::cli {
 namespace {
 
+std::optional<AssemblyText> assembly_from(const Arguments& arguments) {
+  for (const char* option : {"init", "size", "unroll"}) {
+    if (arguments.has(option) && !arguments.has("asm")) bad_input("--{} goes with --asm", option);
+  }
+  if (!arguments.has("asm")) return std::nullopt;
+  const auto source = [&](const char* option) {
+    const std::string text = arguments.text(option);
+    return text.starts_with('@') ? read_file(text.substr(1)) : text;
+  };
+  AssemblyText text{source("asm"), source("init")};
+  if (arguments.has("size")) text.bytes = parse_workload_size(arguments.text("size"));
+  text.unroll = arguments.number("unroll", text.unroll, 1, max_unroll);
+  return text;
+}
+
+}  // namespace
+namespace {
+
 std::vector<int> pids_of(const Arguments& arguments) {
   std::vector<int> pids;
   for (const std::string& list : arguments.all("pid")) {
@@ -41,6 +59,12 @@ Options measure_options() {
   return Options{{"cpus,C", "CPUS",
                   "pin to these CPUs and count all that runs on them: 0-3,8  0-7:2  all  S1  S1:0-3  apic:0x20"},
                  {"workload", "NAME[:SIZE]", "measure a built-in workload, such as chase:64M, stream:1G or mixed"},
+                 {"asm", "TEXT",
+                  "a workload of your own, in Intel syntax, or @FILE; counts are per copy. r14, rsi, rdi and rbp point "
+                  "to memory"},
+                 {"init", "TEXT", "what runs once before it, or @FILE"},
+                 {"size", "SIZE", "its memory at r14; 1M by default"},
+                 {"unroll", "N", "its copies in the loop; 32 by default"},
                  {"duration", "SECONDS", "measure for this long"},
                  {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
                  {"isolate", "MODES", "single-thread, one-core, no-prefetch; undone at the end"},
@@ -113,6 +137,7 @@ MeasureOptions measure_options_from(const Arguments& arguments, const Output& ou
                          .thread_filter = arguments.has("thread-filter"),
                          .command_line = arguments.typed};
   if (arguments.has("duration")) options.subject.duration = parse_duration(arguments.text("duration"), "--duration");
+  options.subject.assembly = assembly_from(arguments);
   options.subject.pids = pids_of(arguments);
   options.subject.as_root = arguments.has("as-root");
   options.subject.output_to_stderr = output.owns_stdout();

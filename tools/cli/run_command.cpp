@@ -1,47 +1,10 @@
-#include <unistd.h>
-
-#include <chrono>
-
 #include "pmukit/tools/cli/catalogue_options.hpp"
 #include "pmukit/tools/cli/machine_options.hpp"
+#include "pmukit/tools/cli/progress_bar.hpp"
 #include "pmukit/tools/measure/experiment/run.hpp"
 
 namespace pmukit::cli {
 namespace {
-
-/// Redrawn in place on a terminal; in a log, a line for each step of the bar.
-class RunProgress {
- public:
-  RunProgress() = default;
-  RunProgress(const RunProgress&) = delete;
-  ~RunProgress() { end_line(); }
-
-  void show(std::size_t done, std::size_t total) {
-    const std::size_t filled = total > 0 ? done * width / total : width;
-    const auto now = std::chrono::steady_clock::now();
-    if (!first_) first_ = {done, now};
-    if (!on_terminal_ && std::exchange(filled_, filled) == filled) return;
-    std::string line = fmt::format("[{:#<{}}{:.<{}}] {}/{} runs", "", filled, "", width - filled, done, total);
-    if (done > first_->first && done < total) {
-      const auto left = (now - first_->second) / (done - first_->first) * (total - done) / std::chrono::seconds(1);
-      line += fmt::format(", {}:{:02}:{:02} left", left / 3600, left / 60 % 60, left % 60);
-    }
-    std::ignore = write_all(STDERR_FILENO, on_terminal_ ? "\r" + line + "\x1b[K" : line + "\n");
-    line_is_open_ = on_terminal_;
-  }
-
-  void end_line() {
-    if (std::exchange(line_is_open_, false)) std::ignore = write_all(STDERR_FILENO, "\n");
-  }
-
- private:
-  static constexpr std::size_t width = 30;
-
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  bool line_is_open_ = false;
-  std::size_t filled_ = SIZE_MAX;
-  std::optional<std::pair<std::size_t, std::chrono::steady_clock::time_point>> first_;
-};
 
 Options run_options() {
   return Options{{"output,o", "FILE",
@@ -56,7 +19,7 @@ Options run_options() {
 int run_experiment_file(const Arguments& arguments) {
   if (arguments.operands.size() != 1) bad_input("name one experiment file, as in 'pmukit run sweep.toml'");
   Output output(Arguments{.options = {{"format", {arguments.text("format", "table")}}}});
-  RunProgress progress;
+  ProgressBar progress("runs");
   ExperimentRequest request{.path = arguments.operands[0],
                             .output = arguments.text("output"),
                             .host = {.machine = arguments.text("machine"),

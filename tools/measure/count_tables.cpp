@@ -74,8 +74,8 @@ Figure figure_of(const MetricValue& metric) {
 
 /// Those whose events someone else counts are that one's to give.
 std::vector<MetricValue> own_metrics(const Selection& selection, const MetricSet& metrics,
-                                     std::span<const Reading> readings, Nanoseconds time) {
-  std::vector<MetricValue> values = metrics.values(readings, in_seconds(time));
+                                     std::span<const Reading> readings, double seconds) {
+  std::vector<MetricValue> values = metrics.values(readings, seconds);
   if (std::any_of(selection.events.begin(), selection.events.end(), [](const Selected& one) { return one.left_out; }))
     std::erase_if(values, [](const MetricValue& metric) { return metric.status == Status::absent; });
   return values;
@@ -114,10 +114,10 @@ void Counts::add(const Selection& selection, std::span<const Reading> counted) {
 }
 
 void add_count_tables(Result& result, const Selection& selection, const MetricSet& metrics, const Counts& counts,
-                      Nanoseconds elapsed) {
+                      Nanoseconds elapsed, double copies) {
   const std::vector<Reading> readings = counts.readings.mean();
   const std::vector<Reading> totals = counts.totals.mean();
-  const std::vector<MetricValue> values = own_metrics(selection, metrics, readings, elapsed);
+  const std::vector<MetricValue> values = own_metrics(selection, metrics, readings, in_seconds(elapsed) / copies);
   result.tables = tables_by_scope(selection, readings);
   result.tables.push_back(readings_table("readings", selection, counts.readings));
   result.tables.back().in_terminal = false;
@@ -153,7 +153,7 @@ void add_interval_tables(Result& part, const Selection& selection, const MetricS
   }
   part.tables.push_back(std::move(all).finish());
   part.tables.push_back(std::move(brief).finish());
-  add_interval_metric_tables(part, own_metrics(selection, metrics, readings, length), in_seconds(time));
+  add_interval_metric_tables(part, own_metrics(selection, metrics, readings, in_seconds(length)), in_seconds(time));
 }
 
 }  // namespace pmukit

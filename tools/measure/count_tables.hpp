@@ -29,9 +29,9 @@ struct Counts {
 };
 
 /// Adds the tables "readings", "sockets", "totals", "metrics" and "events", their forms for the terminal, and the
-/// figures. The result is invalid if a total is.
+/// figures. The result is invalid if a total is. Counts of assembly are those of one of its `copies` in that time.
 void add_count_tables(Result& result, const Selection& selection, const MetricSet& metrics, const Counts& counts,
-                      Nanoseconds elapsed);
+                      Nanoseconds elapsed, double copies = 1);
 /// The same for one interval of a run, which ends at `time`: "intervals", and with groups "interval_metrics".
 void add_interval_tables(Result& part, const Selection& selection, const MetricSet& metrics,
                          std::span<const Reading> counted, Nanoseconds length, Nanoseconds time);

@@ -6,6 +6,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count_tables.hpp"
+#include "pmukit/tools/measure/engine/per_copy.hpp"
 #include "pmukit/tools/measure/engine/sound_runs.hpp"
 #include "pmukit/tools/measure/engine/work_clock.hpp"
 
@@ -70,8 +71,10 @@ class Stat {
         subject_(request.where.subject),
         selection_(std::move(chosen.selection)),
         metrics_(std::move(chosen.metrics)),
-        tracks_(request.method == Method::slice ? plan_with_work_clocks(engine, selection_) : engine.plan(selection_)) {
+        tracks_(request.method == Method::slice && !subject_.assembly ? plan_with_work_clocks(engine, selection_)
+                                                                      : engine.plan(selection_)) {
     for (const Track& track : tracks_) passes_ = std::max(passes_, track.size());
+    if (subject_.assembly) per_copy_.emplace(engine, subject_);
   }
 
   Result run() && {
@@ -84,7 +87,7 @@ class Stat {
 
  private:
   void add_repeat() {
-    const bool reruns = request_.method == Method::rerun;
+    const bool reruns = request_.method == Method::rerun || per_copy_;
     const std::size_t runs_needed = reruns ? passes_ : 1;
     std::vector<Measurement> runs;
     std::vector<Outcome> outcomes;
@@ -129,8 +132,9 @@ class Stat {
     CountOptions options{.only_pass = only_pass, .interval = request_.interval};
     options.on_interval = [&](const Measurement& interval, Nanoseconds time) { report_interval(interval, time); };
     options.seed = engine_.host().options().seed + launches_;
-    const auto subject = launch(engine_.host(), subject_, engine_.placement().pinned);
+    const auto subject = per_copy_ ? nullptr : launch(engine_.host(), subject_, engine_.placement().pinned);
     if (launches_++ == 0) engine_.admit(tracks_);
+    if (per_copy_) return per_copy_->count(selection_, tracks_, only_pass.value_or(0));
     return request_.steps.count(engine_, selection_, tracks_, *subject, options);
   }
 
@@ -168,7 +172,9 @@ class Stat {
   [[nodiscard]] Result result() const {
     Result result{.command_status = status_};
     add_times(result);
-    add_count_tables(result, selection_, metrics_, sums_.counts, sums_.counted / std::max(sums_.runs, 1));
+    const Nanoseconds time = sums_.counted / std::max(sums_.runs, 1);
+    if (per_copy_) per_copy_->describe(result, time);
+    add_count_tables(result, selection_, metrics_, sums_.counts, time, per_copy_ ? per_copy_->copies() : 1);
     std::vector<std::string> too_short;
     for (const Reading& total : sums_.counts.totals.mean()) {
       const std::string& name = selection_.events[total.event].event.name;
@@ -199,6 +205,7 @@ class Stat {
   MetricSet metrics_;
   std::vector<Track> tracks_;
   std::size_t passes_ = 1;
+  std::optional<PerCopyCounter> per_copy_;
   SoundRuns sound_runs_;
   RunSums sums_;
   std::uint64_t launches_ = 0;
@@ -223,6 +230,8 @@ Result stat(Host& host, const StatRequest& request) {
   if (request.interval && (request.repeat > 1 || request.method == Method::rerun)) {
     bad_input("-I follows one run, so it cannot go with --repeat or --method rerun");
   }
+  if (request.interval && request.where.subject.assembly)
+    bad_input("--asm is counted per copy, so it cannot go with -I");
   Placement placement = place(host, request.where);
   ChosenEvents chosen = choose_events(host, request, placement);
   request.steps.narrow(chosen, placement);

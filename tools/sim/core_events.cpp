@@ -26,6 +26,7 @@ double with_flaws(const Flaws& flaws, std::uint16_t code, const Activity& activi
   const Nanoseconds time = activity.to - activity.from;
   Random random(Random(flaws.disturbances.value_or(0)).next() ^ static_cast<std::uint64_t>(activity.from));
   if (flaws.noisy.contains(code)) events *= 0.5 + static_cast<double>(random.below(1000)) / 1000;
+  if (flaws.factors.contains(code)) events *= flaws.factors.at(code);
   if (activity.kernel) return events;
   if (flaws.offset.contains(code)) events += activity.iterations;
   if (activity.from / flaws.smi_period != activity.to / flaws.smi_period) events += events_of_an_smi;

@@ -65,10 +65,10 @@ CoreSpec read_core(const Toml& table) {
 void plant_event_fault(CoreSpec& core, std::string_view fault, std::string_view value) {
   const auto parts = split(value, ':');
   const auto number = to_number(parts[0].substr(parts[0].starts_with('r') ? 1 : 0), 16);
-  const bool has_detail = fault == "also" || fault == "only";
+  const bool has_detail = fault == "also" || fault == "only" || fault == "scale";
   if (!number || *number > 0xffff || parts.size() != (has_detail ? 2U : 1U)) {
     bad_input("{} takes a code such as r81d0{}, not '{}'", fault,
-              has_detail ? fault == "also" ? ", a colon and a signal" : ", a colon and a counter" : "", value);
+              has_detail ? ", a colon and a signal, counter or factor" : "", value);
   }
   const auto code = static_cast<std::uint16_t>(*number);
   std::vector<Signal>& signals = core.events[code];
@@ -76,6 +76,7 @@ void plant_event_fault(CoreSpec& core, std::string_view fault, std::string_view 
   if (fault == "dead") signals.clear();
   if (fault == "noisy") core.flaws.noisy.insert(code);
   if (fault == "offset") core.flaws.offset.insert(code);
+  if (fault == "scale") core.flaws.factors[code] = parse_real(parts[1], "a factor", 0, 1000);
   if (fault == "also") signals.push_back(signal_named(parts[1], "a signal"));
   if (fault == "only") core.constraints[code] = bit(static_cast<int>(parse_number(parts[1], "a counter", 0, 7)));
 }
@@ -99,7 +100,7 @@ void apply_option(Spec& spec, std::string_view option) {
   CoreSpec& first = spec.core_types[0];
   switch (parse_choice(parts[0], "an option of a simulated machine",
                        {"smt", "sockets", "cores", "watchdog", "root", "paranoid", "throttle", "double", "dead",
-                        "noisy", "offset", "also", "only", "dead-counter", "disturb", "smi"})) {
+                        "noisy", "offset", "also", "only", "dead-counter", "disturb", "smi", "scale"})) {
     case 0:
       if (is_on()) break;
       first.threads = 1;

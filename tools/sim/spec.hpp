@@ -29,7 +29,8 @@ struct CacheSpec {
 /// Planted errors that are no sum of signals, by umask << 8 | event.
 struct Flaws {
   std::set<std::uint16_t> noisy;
-  std::set<std::uint16_t> offset;             ///< One too many in each iteration.
+  std::set<std::uint16_t> offset;  ///< One too many in each iteration.
+  std::map<std::uint16_t, double> factors;
   std::uint32_t dead_counters = 0;            ///< These count nothing.
   std::optional<std::uint64_t> disturbances;  ///< The seed of interrupts and other programs, which add to all events.
   Nanoseconds smi_period = never;

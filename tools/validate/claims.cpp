@@ -1,5 +1,7 @@
 #include "pmukit/tools/validate/claims.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -30,7 +32,7 @@ class ClaimReader {
 
   /// Roles and kernels, which the claims of every file may use.
   void read_definitions(const Toml& file) {
-    file.allow_only({"base", "roles", "kernel", "claim", "relation", "question"});
+    file.allow_only({"base", "roles", "kernel", "claim", "relation", "question", "defaults", "exercises"});
     for (const Toml& block : file.items("roles")) {
       const bool ours = applies(block);
       for (const Toml& role : block.members()) {
@@ -41,12 +43,26 @@ class ClaimReader {
       }
     }
     for (const Toml& kernel : file.members("kernel")) read_kernel(kernel);
+    // Those of a later file, a user's, go before the others.
+    auto place = set_.exercises.begin();
+    for (const Toml& pattern : file.members("exercises")) {
+      std::vector<std::string> kernels;
+      for (const Toml& kernel : pattern.items()) kernels.push_back(kernel_name(kernel, kernel.text()));
+      place = std::next(set_.exercises.emplace(place, pattern.key(), std::move(kernels)));
+    }
   }
 
   void read_claims(const Toml& file, bool required) {
     required_ = required;
-    for (const Toml& table : file.items("claim")) read_count(table);
-    for (const Toml& table : file.items("relation")) read_relation(table);
+    const Toml* defaults = file.find("defaults");
+    if (defaults != nullptr)
+      defaults->allow_only({"cores", "except", "basis", "if_listed", "tolerance", "needs", "less_idle", "indicative"});
+    const auto with_defaults = [&](Toml table) {
+      if (defaults != nullptr) table.inherit(*defaults);
+      return table;
+    };
+    for (const Toml& table : file.items("claim")) read_count(with_defaults(table));
+    for (const Toml& table : file.items("relation")) read_relation(with_defaults(table));
     for (const Toml& table : file.items("question")) read_question(table);
   }
 
@@ -77,22 +93,31 @@ class ClaimReader {
     }
   }
 
-  void add_count(Claim& claim, const Toml& place, std::string_view kernel, std::optional<double> expected) {
-    if (++counts_ > max_claimed_counts) place.fail(fmt::format("claims may have {} counts in all", max_claimed_counts));
-    const std::string name = lower(trim(kernel));
+  [[nodiscard]] std::string kernel_name(const Toml& place, std::string_view kernel) const {
+    std::string name = lower(trim(kernel));
     const std::size_t colon = name.find(':');
     at_line(place, [&] {
       if (!set_.kernels.contains(name)) std::ignore = kernel_named(name.substr(0, colon));
       if (colon != std::string::npos) std::ignore = parse_workload_size(name.substr(colon + 1));
     });
-    claim.counts.push_back({name, expected});
+    return name;
+  }
+
+  void add_count(Claim& claim, const Toml& place, Claim::Count count) {
+    if (++counts_ > max_claimed_counts) place.fail(fmt::format("claims may have {} counts in all", max_claimed_counts));
+    count.kernel = kernel_name(place, count.kernel);
+    claim.counts.push_back(std::move(count));
   }
 
   [[nodiscard]] std::string read_sum(const Toml& value) const {
-    for (const std::string_view term : split(value.text(), '+')) {
-      if (term.empty()) value.fail("an event is missing");
-      if (term.starts_with('$') && !known_roles_.contains(role_of(term)))
-        value.fail(fmt::format("no [[roles]] table defines '${}'", role_of(term)));
+    for (const Claim::Term& term : split_sum(value.text())) {
+      for (const std::string& spelling : term.spellings) {
+        if (spelling.empty()) value.fail("an event is missing");
+        if (!spelling.starts_with('$')) continue;
+        if (term.spellings.size() > 1) value.fail("a role cannot stand beside '|'");
+        if (!known_roles_.contains(role_of(spelling)))
+          value.fail(fmt::format("no [[roles]] table defines '${}'", role_of(spelling)));
+      }
     }
     return std::string(trim(value.text()));
   }
@@ -103,11 +128,12 @@ class ClaimReader {
     if (const Toml* tolerance = table.find("tolerance")) claim.tolerance = real_within(*tolerance, 0, 1);
     for (const Toml& need : table.items("needs")) {
       claim.conditions.push_back(
-          Condition(parse_choice(need.text(), need.place() + ": a condition",
-                                 {"prefetchers-off", "huge-pages", "single-thread", "one-core", "registers"})));
+          Condition(parse_choice(need.text(), need.place() + ": a condition", condition_names())));
     }
     claim.less_idle = table.flag_or("less_idle", false);
     claim.indicative = table.flag_or("indicative", false);
+    claim.if_listed = table.flag_or("if_listed", false);
+    claim.basis = table.text_or("basis", claim.basis);
     claim.required = required_;
     claim.place = table.place();
     return claim;
@@ -119,28 +145,36 @@ class ClaimReader {
   }
 
   void read_count(const Toml& table) {
-    table.allow_only({"name", "event", "counts", "tolerance", "needs", "less_idle", "indicative", "cores", "except"});
+    table.allow_only({"name", "event", "counts", "at_most", "at_least", "tolerance", "needs", "less_idle", "indicative",
+                      "cores", "except", "basis", "if_listed"});
     Claim claim = read_common(table, Claim::Form::count, table.at("event"));
-    for (const Toml& count : table.at("counts").members())
-      add_count(claim, count, count.key(), real_within(count, 0, 1e12));
+    for (const auto& [key, bound] :
+         {std::pair("at_least", Bound::at_least), {"counts", Bound::exactly}, {"at_most", Bound::at_most}}) {
+      for (const Toml& count : table.members(key))
+        add_count(claim, count, {count.key(), real_within(count, 0, 1e12), bound});
+    }
     keep(table, std::move(claim));
   }
 
   void read_relation(const Toml& table) {
-    table.allow_only({"name", "event", "equals", "times", "every_counter", "same_pass", "kernels", "tolerance", "needs",
-                      "less_idle", "indicative", "cores", "except"});
+    table.allow_only({"name", "event", "equals", "at_most", "times", "every_counter", "same_pass", "kernels",
+                      "tolerance", "needs", "less_idle", "indicative", "cores", "except", "basis", "if_listed"});
     const bool every_counter = table.flag_or("every_counter", false);
-    if (every_counter == (table.find("equals") != nullptr))
-      table.fail("a relation has either 'equals' or 'every_counter'");
+    const Toml* at_most = table.find("at_most");
+    const std::array given{every_counter, table.find("equals") != nullptr, at_most != nullptr};
+    if (std::count(given.begin(), given.end(), true) != 1)
+      table.fail("a relation has one of 'at_most', 'equals' or 'every_counter'");
+    const Bound bound = at_most != nullptr ? Bound::at_most : Bound::exactly;
     Claim claim =
         read_common(table, every_counter ? Claim::Form::every_counter : Claim::Form::relation, table.at("event"));
     if (every_counter) claim.conditions.push_back(Condition::registers);
-    if (!every_counter) claim.other = read_sum(table.at("equals"));
+    if (!every_counter) claim.other = read_sum(at_most != nullptr ? *at_most : table.at("equals"));
     claim.name =
-        table.text_or("name", every_counter ? claim.name + " on every counter" : claim.event + " = " + claim.other);
+        table.text_or("name", every_counter ? claim.name + " on every counter"
+                                            : fmt::format("{} {} {}", claim.event, to_string(bound), claim.other));
     claim.same_pass = table.flag_or("same_pass", false) && !every_counter;
     const double times = table.find("times") != nullptr ? real_within(table.at("times"), 0, 1e12) : 1;
-    for (const Toml& kernel : table.at("kernels").items()) add_count(claim, kernel, kernel.text(), times);
+    for (const Toml& kernel : table.at("kernels").items()) add_count(claim, kernel, {kernel.text(), times, bound});
     keep(table, std::move(claim));
   }
 
@@ -149,6 +183,7 @@ class ClaimReader {
                       "less_idle", "cores", "except"});
     Claim claim = read_common(table, Claim::Form::question, table.at("event"));
     claim.question = table.at("text").text();
+    claim.basis = "open question";
     if (const Toml* over = table.find("over")) claim.other = read_sum(*over);
     claim.same_pass = table.flag_or("same_pass", false);
     claim.without = Omission(parse_choice(table.text_or("without", "none"), table.place() + ": without",
@@ -158,7 +193,7 @@ class ClaimReader {
       if (answer.items().size() != 2) answer.fail("an answer is a range, [FROM, TO]");
       claim.answers.push_back({answer.key(), answer.items()[0].real(), answer.items()[1].real()});
     }
-    add_count(claim, table.at("kernel"), table.at("kernel").text(), std::nullopt);
+    add_count(claim, table.at("kernel"), {table.at("kernel").text()});
     keep(table, std::move(claim));
   }
 
@@ -171,23 +206,50 @@ class ClaimReader {
 
 }  // namespace
 
-std::optional<std::vector<std::string>> ClaimSet::terms_of(std::string_view sum) const {
-  std::vector<std::string> terms;
-  for (const std::string_view term : sum.empty() ? std::vector<std::string_view>() : split(sum, '+')) {
-    if (!term.starts_with('$')) {
-      terms.emplace_back(term);
-      continue;
-    }
-    const auto role = roles.find(role_of(term));
-    if (role == roles.end() || role->second.empty()) return std::nullopt;
-    const std::string modifiers(term.substr(role->first.size() + 1));
-    for (const std::string_view event : split(role->second, '+')) {
-      std::vector<std::string> spellings;
-      for (const std::string_view spelling : split(event, '|')) spellings.push_back(std::string(spelling) + modifiers);
-      terms.push_back(join(spellings, "|"));
+const std::vector<std::string>& condition_names() {
+  static const std::vector<std::string> names{"prefetchers-off", "huge-pages", "single-thread", "one-core",
+                                              "registers"};
+  return names;
+}
+
+std::vector<Claim::Term> split_sum(std::string_view sum) {
+  constexpr std::string_view minus = " - ";
+  std::vector<Claim::Term> terms;
+  for (std::string_view rest : split(sum, '+')) {
+    for (int sign = 1;; sign = -1) {
+      const std::size_t end = rest.find(minus);
+      const std::vector<std::string_view> spellings = split(rest.substr(0, end), '|');
+      terms.push_back({{spellings.begin(), spellings.end()}, sign});
+      if (end == std::string_view::npos) break;
+      rest.remove_prefix(end + minus.size());
     }
   }
   return terms;
+}
+
+std::optional<std::vector<Claim::Term>> ClaimSet::terms_of(std::string_view sum) const {
+  std::vector<Claim::Term> terms;
+  for (const Claim::Term& term : sum.empty() ? std::vector<Claim::Term>() : split_sum(sum)) {
+    const std::string& first = term.spellings.front();
+    if (!first.starts_with('$')) {
+      terms.push_back(term);
+      continue;
+    }
+    const auto role = roles.find(role_of(first));
+    if (role == roles.end() || role->second.empty()) return std::nullopt;
+    for (Claim::Term& played : split_sum(role->second)) {
+      for (std::string& spelling : played.spellings) spelling += first.substr(role->first.size() + 1);
+      terms.push_back({played.spellings, played.sign * term.sign});
+    }
+  }
+  return terms;
+}
+
+std::vector<std::string> ClaimSet::kernels_that_exercise(const std::string& event) const {
+  for (const auto& [pattern, names] : exercises) {
+    if (fnmatch(pattern.c_str(), event.c_str(), FNM_CASEFOLD) == 0) return names;
+  }
+  return {};
 }
 
 ClaimSet load_claims(const Lineage& core, std::span<const std::string> files) {

@@ -5,6 +5,8 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/validate/likeness.hpp"
+#include "pmukit/tools/validate/stored_values.hpp"
 #include "pmukit/tools/validate/validate.hpp"
 
 namespace pmukit {
@@ -83,6 +85,79 @@ std::size_t add_differences(Table& differences, const ComparedTable& table, cons
   return pairs.size() - (differences.rows.size() - before);
 }
 
+/// The kernels on which both reports have a rate for the event, and the two differ; the widest gap first.
+std::vector<std::string> kernels_that_differ(const Value& a, const Value& b) {
+  std::multimap<double, std::string> by_ratio;
+  for (const auto& [kernel, rate] : members_of(a["rates"])) {
+    const auto other = b["rates"][kernel].number();
+    const Slope x{rate.number().value_or(0), a["errors"][kernel].number().value_or(0)};
+    const Slope y{other.value_or(0), b["errors"][kernel].number().value_or(0)};
+    if (other && rates_differ(x, y, notable_share))
+      by_ratio.emplace(std::min(x.value, y.value) / std::max(x.value, y.value), kernel);
+  }
+  std::vector<std::string> kernels;
+  kernels.reserve(by_ratio.size());
+  for (const auto& [ratio, kernel] : by_ratio) kernels.push_back(kernel);
+  return kernels;
+}
+
+std::vector<Value> side_by_side(const std::string& event, const Value& a, const Value& b) {
+  const auto status = [](const Value& row) { return row.is_null() ? Value("absent") : row["status"]; };
+  const std::vector<std::string> kernels = kernels_that_differ(a, b);
+  const std::string widest = kernels.empty() ? "" : kernels[0];
+  const bool differs = status(a).text() != status(b).text() || !kernels.empty();
+  return {event,
+          differs,
+          status(a),
+          status(b),
+          kernels.size(),
+          Value::or_null(widest),
+          a["rates"][widest],
+          b["rates"][widest],
+          a["verdict"],
+          b["verdict"],
+          a["rates"],
+          b["rates"],
+          a["description"],
+          b["description"]};
+}
+
+/// Every event of two reports of all events, paired by name; and for the terminal, those that differ.
+void add_listed_events(Result& result, const std::array<Value, 2>& reports) {
+  constexpr Show hidden = Show::hidden;
+  std::map<std::string, std::array<const Value*, 2>> pairs;
+  const Value absent;
+  for (const int side : {0, 1}) {
+    for (const Value& row : items_of(reports.at(side)["listed_events"]))
+      pairs.try_emplace(row["event"].text(), std::array{&absent, &absent}).first->second.at(side) = &row;
+  }
+  Table all{.key = "listed_events",
+            .columns = {{"event"},
+                        {"differs", hidden},
+                        {"status_a"},
+                        {"status_b"},
+                        {"kernels_that_differ"},
+                        {"most_on"},
+                        {"rate_a"},
+                        {"rate_b"},
+                        {"verdict_a", Show::sparse},
+                        {"verdict_b", Show::sparse},
+                        {"rates_a", hidden},
+                        {"rates_b", hidden},
+                        {"description_a", hidden},
+                        {"description_b", hidden}},
+            .in_terminal = false,
+            .in_csv = false};
+  Table shown{.columns = all.columns, .title = "Listed events that differ", .in_csv = false};
+  for (const auto& [event, rows] : pairs) {
+    const std::vector<Value>& row = all.rows.emplace_back(side_by_side(event, *rows[0], *rows[1]));
+    if (row[all.column("differs")].text() == "true") shown.rows.push_back(row);
+  }
+  result.heading.push_back(fmt::format("Of {} listed events, {} differ", all.rows.size(), shown.rows.size()));
+  result.tables.push_back(std::move(all));
+  result.tables.push_back(std::move(shown));
+}
+
 }  // namespace
 
 Result compare_validations(const std::string& path_a, const std::string& path_b) {
@@ -106,6 +181,10 @@ Result compare_validations(const std::string& path_a, const std::string& path_b)
   Result result{.facts = {{"same", same}},
                 .heading = {fmt::format("{} differ, {} agree", differences.rows.size(), same)},
                 .tables = {machines, differences}};
+  const auto of_all = [](const Value& report) { return rows_under(report, "listed_events") != nullptr; };
+  if (of_all(reports[0]) && of_all(reports[1])) add_listed_events(result, reports);
+  if (of_all(reports[0]) != of_all(reports[1]))
+    result.notes.emplace_back("only one report is of --all, so no rates are compared");
   for (const Value& report : reports)
     result.simulated = result.simulated || report["machine"]["simulated"].text() == "true";
   return result;

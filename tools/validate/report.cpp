@@ -5,8 +5,9 @@
 #include <set>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
-#include "pmukit/tools/measure/stat.hpp"
+#include "pmukit/tools/results/terminal.hpp"
 
 namespace pmukit {
 namespace {
@@ -21,31 +22,32 @@ Value verdict_value(std::optional<Verdict> verdict) { return verdict ? Value(to_
 /// One text of all the check's events, such as their errata.
 std::string said_of_events(const Check& check, std::string Event::*text) {
   std::vector<std::string> parts;
-  for (const auto* side : {&check.events, &check.others}) {
-    for (const Event& event : *side) {
-      if (!(event.*text).empty() && std::count(parts.begin(), parts.end(), event.*text) == 0)
-        parts.push_back(event.*text);
-    }
+  for (const Event* event : check.events_judged()) {
+    if (!(event->*text).empty()) add_once(parts, event->*text);
   }
   return join(parts, "; ");
 }
 
-std::string description_of(const Check& check) {
-  if (check.claim->form == Claim::Form::relation) return check.claim->name;
-  const std::string meaning = check.events.size() == 1 ? event_meaning(check.events[0].known_as) : "";
-  const std::string description = said_of_events(check, &Event::description);
-  return description.empty() ? meaning : description;
+/// Whether its author gave a relation a name, which says in words what it claims.
+bool is_named_relation(const Check& check) {
+  return check.claim->form == Claim::Form::relation && !check.claim->derived;
 }
 
-/// The formula of a relation is too long for a terminal's column.
-std::string short_label(const Check& check) {
-  return check.claim->form == Claim::Form::relation ? check.claim->name : check.label;
+std::string description_of(const Check& check, const Lineage& core) {
+  if (is_named_relation(check)) return check.claim->name;
+  const std::string description = said_of_events(check, &Event::description);
+  return description.empty() && check.events.size() == 1 ? event_meaning(check.events[0].event.known_as, core)
+                                                         : description;
 }
+
+/// A formula is too long for a terminal's column.
+std::string short_label(const Check& check) { return is_named_relation(check) ? check.claim->name : check.label(); }
 
 std::string detail_of(const Check& check) {
   if (!check.measured) return check.unmet.substr(0, check.unmet.find('\n'));
   const Evidence evidence = check.evidence();
   const double excess = evidence.measured.value - evidence.expected;
+  if (check.verdict == Verdict::conditions_not_met) return "it does not count on this kernel, so this shows nothing";
   std::string text;
   if (check.verdict == Verdict::scaled)
     text = fmt::format("by a factor of {:.6g}", evidence.measured.value / evidence.expected);
@@ -58,7 +60,7 @@ std::string detail_of(const Check& check) {
   return is_alarm(check) && check.claim->indicative ? text + " (indicative only)" : text;
 }
 
-std::vector<Value> result_row(const Check& check) {
+std::vector<Value> result_row(const Check& check, const Lineage& core) {
   const Evidence evidence = check.evidence();
   const Slope& slope = evidence.measured;
   const bool relative = check.claim->form != Claim::Form::count;
@@ -66,7 +68,7 @@ std::vector<Value> result_row(const Check& check) {
   const auto when = [](bool known, double number) { return known ? Value(number) : Value(); };
   const bool measured = check.measured.has_value();
   return {
-      check.label,
+      check.label(),
       check.count.kernel,
       check.counter,
       when(expects, evidence.expected),
@@ -81,11 +83,13 @@ std::vector<Value> result_row(const Check& check) {
       when(measured, slope.overhead),
       check.claim->name,
       check.claim->indicative,
-      description_of(check),
-      said_of_events(check, &Event::errata)};
+      description_of(check, core),
+      said_of_events(check, &Event::errata),
+      check.count.expected ? Value(check.claim->basis) : Value(),
+      to_string(check.count.bound)};
 }
 
-Table results_table(std::span<const Check> checks) {
+Table results_table(std::span<const Check> checks, const Lineage& core) {
   constexpr Show hidden = Show::hidden;
   Table table{"results",
               {{"event"},
@@ -104,25 +108,39 @@ Table results_table(std::span<const Check> checks) {
                {"claim", hidden},
                {"indicative", hidden},
                {"description", hidden},
-               {"errata", hidden}}};
+               {"errata", hidden},
+               {"basis", hidden},
+               {"bound", hidden}}};
   for (const Check& check : checks) {
-    if (!is_question(check)) table.rows.push_back(result_row(check));
+    if (!is_question(check)) table.rows.push_back(result_row(check, core));
   }
   table.in_terminal = false;
   return table;
 }
 
-Table terminal_results(std::span<const Check> checks) {
-  Table table{"", results_table({}).columns, {}, "Counts per iteration, with their 95% intervals"};
+/// Of many checks, a terminal shows only those that need a look.
+bool is_shown(const Check& check, std::span<const Check> all) {
+  constexpr std::size_t most_shown = 100;
+  return !is_question(check) && (all.size() <= most_shown || is_alarm(check) || !check.verdict);
+}
+
+Table terminal_results(std::span<const Check> checks, const Lineage& core) {
+  Table table{"", results_table({}, core).columns, {}, "Counts per iteration, with their 95% intervals"};
+  const std::size_t expected = table.column("expected");
   for (const Check& check : checks) {
-    if (!is_question(check)) table.rows.emplace_back(result_row(check))[0] = short_label(check);
+    if (!is_shown(check, checks)) continue;
+    std::vector<Value>& row = table.rows.emplace_back(result_row(check, core));
+    row[0] = short_label(check);
+    if (check.count.bound != Bound::exactly && !row[expected].is_null())
+      row[expected] = fmt::format("{} {}", to_string(check.count.bound), show_value(row[expected], Show::plain));
   }
+  table.in_terminal = !table.rows.empty();
   table.in_csv = false;
   return table;
 }
 
 /// Each event or relation once, with its most alarming verdict: for JSON, and for the terminal.
-std::pair<Table, Table> summary_tables(std::span<const Check> checks) {
+std::pair<Table, Table> summary_tables(std::span<const Check> checks, const Lineage& core) {
   Table table{"summary", {{"event"}, {"verdict"}, {"checked"}, {"claimed"}, {"detail"}, {"description"}, {"errata"}}};
   Table shown{"", {{"event"}, {"verdict"}, {"checked"}, {"description and errata", Show::sparse}}};
   table.in_csv = table.in_terminal = shown.in_csv = false;
@@ -130,7 +148,7 @@ std::pair<Table, Table> summary_tables(std::span<const Check> checks) {
   std::vector<std::vector<const Check*>> groups;
   for (const Check& check : checks) {
     if (is_question(check)) continue;
-    const auto [entry, is_new] = index.try_emplace(check.label, groups.size());
+    const auto [entry, is_new] = index.try_emplace(check.label(), groups.size());
     (is_new ? groups.emplace_back() : groups[entry->second]).push_back(&check);
   }
   for (const auto& group : groups) {
@@ -139,21 +157,27 @@ std::pair<Table, Table> summary_tables(std::span<const Check> checks) {
     const std::int64_t checked =
         std::count_if(group.begin(), group.end(), [](const Check* one) { return one->measured; });
     const std::string errata = said_of_events(worst, &Event::errata);
-    table.rows.push_back({worst.label, verdict_value(worst.verdict), checked, group.size(), detail_of(worst),
-                          description_of(worst), errata});
-    const std::string about = short_label(worst) == worst.label ? description_of(worst) : worst.label;
+    table.rows.push_back({worst.label(), verdict_value(worst.verdict), checked, group.size(), detail_of(worst),
+                          description_of(worst, core), errata});
+    if (!is_shown(worst, checks)) continue;
+    const std::string about = short_label(worst) == worst.label() ? description_of(worst, core) : worst.label();
     shown.rows.push_back({short_label(worst), verdict_value(worst.verdict),
                           fmt::format("{} of {}", checked, group.size()),
                           errata.empty() ? about : fmt::format("{}{}[{}]", about, about.empty() ? "" : " ", errata)});
   }
+  shown.in_terminal = !shown.rows.empty();
   return {table, shown};
 }
 
-std::vector<Value> question_row(const Check& check) {
+constexpr std::string_view no_answer_from_a_simulator = "a simulator knows only what it was told";
+
+std::vector<Value> question_row(const Check& check, const Machine& machine) {
   std::optional<double> value, error;
   std::string answer, unanswered = detail_of(check);
   const Slope whole = check.reference.value_or(Slope{1});
-  if (check.measured && whole.value > whole.error) {
+  if (machine.simulated()) {
+    unanswered = no_answer_from_a_simulator;
+  } else if (check.measured && whole.value > whole.error) {
     const double ratio = check.measured->value / whole.value;
     value = ratio;
     error = std::hypot(check.measured->error, ratio * whole.error) / whole.value;
@@ -164,11 +188,11 @@ std::vector<Value> question_row(const Check& check) {
   } else if (check.measured) {
     unanswered = "what it is measured against does not count";
   }
-  return {check.claim->name, Value::or_null(answer), value,       error,
-          unanswered,        check.claim->question,  check.label, check.count.kernel};
+  return {check.claim->name, Value::or_null(answer), value,         error,
+          unanswered,        check.claim->question,  check.label(), check.count.kernel};
 }
 
-Table questions_table(std::span<const Check> checks) {
+Table questions_table(std::span<const Check> checks, const Machine& machine) {
   Table table{std::string(questions_key),
               {{"name"},
                {"answer"},
@@ -180,7 +204,7 @@ Table questions_table(std::span<const Check> checks) {
                {"kernel", Show::hidden}}};
   table.title = "What the manuals leave open";
   for (const Check& check : checks) {
-    if (is_question(check)) table.rows.push_back(question_row(check));
+    if (is_question(check)) table.rows.push_back(question_row(check, machine));
   }
   table.in_csv = false;
   table.in_terminal = !table.rows.empty();
@@ -191,10 +215,8 @@ Table encodings_of(std::span<const Check> checks) {
   Selection selection;
   std::set<std::string> seen;
   for (const Check& check : checks) {
-    for (const auto* side : {&check.events, &check.others}) {
-      for (const Event& event : *side) {
-        if (selection.events.size() < max_events / 2 && seen.insert(event.name).second) selection.add(event, nullptr);
-      }
+    for (const Event* event : check.all_events()) {
+      if (selection.events.size() < max_events / 2 && seen.insert(event->name).second) selection.add(*event, nullptr);
     }
   }
   return encodings_table(selection);
@@ -211,15 +233,27 @@ std::string tally_of(std::span<const Check> checks) {
   return join(parts, ", ");
 }
 
+/// The reasons for which checks were not made, since a terminal does not show each of many.
+Table reasons_table(std::span<const Check> checks) {
+  std::map<std::string, int> tally;
+  for (const Check& check : checks) {
+    if (check.verdict == Verdict::conditions_not_met && !is_question(check) && !is_shown(check, checks))
+      ++tally[detail_of(check)];
+  }
+  Table table{.columns = {{"checks"}, {"were not made, because"}}, .in_terminal = !tally.empty(), .in_csv = false};
+  for (const auto& [reason, number] : tally) table.rows.push_back({number, reason});
+  return table;
+}
+
 /// The median time of a read, from the CPU that this thread is on.
-std::optional<double> read_cost(Bench& bench) {
+std::optional<double> read_cost(KernelCpu& cpu) {
   constexpr int reads = 33;
-  Machine& machine = bench.host().machine();
+  Machine& machine = cpu.host().machine();
   std::vector<double> times;
   for (int i = 0; i < reads; ++i) {
-    Access read{.reg = msr(bench.cpu(), ia32::global_ctrl), .comment = "timed"};
+    Access read{.reg = msr(cpu.id(), ia32::global_ctrl), .comment = "timed"};
     const Nanoseconds start = machine.now();
-    bench.host().bus().transfer({&read, 1});
+    cpu.host().bus().transfer({&read, 1});
     if (read.error != 0) return std::nullopt;
     times.push_back(static_cast<double>(read.time - start));
   }
@@ -228,38 +262,43 @@ std::optional<double> read_cost(Bench& bench) {
 
 }  // namespace
 
-Result report_checks(std::span<const Check> checks) {
-  const auto [summary, shown_summary] = summary_tables(checks);
-  Result result{.tables = {results_table(checks), terminal_results(checks), summary, shown_summary,
-                           questions_table(checks), encodings_of(checks)}};
+Result report_checks(const KernelCpu& cpu, std::span<const Check> checks) {
+  const Lineage core(cpu.host().model(), cpu.core().type);
+  const auto [summary, shown_summary] = summary_tables(checks, core);
+  Result result{.tables = {results_table(checks, core), terminal_results(checks, core), summary, shown_summary,
+                           reasons_table(checks), questions_table(checks, cpu.host().machine()), encodings_of(checks)}};
   if (const std::string tally = tally_of(checks); !tally.empty()) result.heading.push_back("Verdicts: " + tally);
   for (const Check& check : checks) {
     result.invalid = result.invalid || check.kernel_failed || (is_alarm(check) && !check.claim->indicative);
     if (check.kernel_failed) add_once(result.notes, check.unmet);
   }
-  if (!result.invalid &&
-      std::none_of(checks.begin(), checks.end(), [](const Check& check) { return check.measured; })) {
-    result.command_status = static_cast<int>(Fault::refused);
-    result.notes.push_back("nothing was validated: " + checks.front().unmet);
-  }
   return result;
 }
 
-void add_access_costs(Bench& bench, Result& result) {
-  if (!bench.programs_registers() || bench.host().bus().dry_run()) return;
+void add_access_costs(KernelCpu& cpu, Result& result) {
+  if (!cpu.programs_registers() || cpu.host().bus().dry_run() || interruption().signal != 0) return;
   Table& table = *std::find_if(result.tables.begin(), result.tables.end(),
                                [](const Table& one) { return one.key == questions_key; });
+  Machine& machine = cpu.host().machine();
   const auto add = [&](const char* name, std::string_view from, bool placed) {
-    const auto cost = placed ? read_cost(bench) : std::nullopt;
-    table.rows.push_back({name, Value(), cost, Value(), cost ? "" : "no such read can be made here",
+    const auto cost = placed ? read_cost(cpu) : std::nullopt;
+    const std::string_view why_none = machine.simulated() ? no_answer_from_a_simulator
+                                      : cost              ? ""
+                                                          : "no such read can be made here";
+    table.rows.push_back({name, Value(), why_none.empty() ? Value(cost) : Value(), Value(), why_none,
                           fmt::format("How many nanoseconds does it take to read an MSR {}?", from), Value(), Value()});
   };
-  const bool simulated = bench.host().machine().simulated();
-  const CpuId cpu = bench.cpu();
-  const AffinityGuard come_back;
-  add("remote-read-cost", "of another, idle CPU",
-      simulated || std::count(come_back.saved().begin(), come_back.saved().end(), cpu) == 0);
-  add("local-read-cost", "of one's own CPU", simulated || set_affinity({&cpu, 1}) == 0);
+  const CpuId id = cpu.id();
+  const std::vector<CpuId> bound = machine.bound_cpus();
+  add("remote-read-cost", "of another, idle CPU", std::count(bound.begin(), bound.end(), id) == 0);
+  add("local-read-cost", "of one's own CPU", machine.bind_to({&id, 1}) == 0);
+  machine.bind_to(bound);
+}
+
+void label_as_simulated(Result& result) {
+  result.notes.emplace_back(
+      "this run is simulated: its matches were put there by those who wrote the claims, and say nothing of any "
+      "silicon");
 }
 
 }  // namespace pmukit

@@ -10,6 +10,8 @@
 #include "pmukit/msr/support/text.hpp"
 
 #include "pmukit/msr/support/value_list.hpp"
+#include "pmukit/tools/validate/checks.hpp"
+#include "pmukit/tools/validate/kernel_runs.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -19,6 +21,7 @@ constexpr std::array scanned_fields{evtsel::event, evtsel::umask, evtsel::counte
 constexpr std::size_t events_at_once = 512;
 /// Less than this in an iteration is taken for interrupts and the like.
 constexpr double least_rate = 0.001;
+constexpr Nanoseconds shortest_scan_run = millisecond;
 constexpr double least_similarity = 0.5;
 
 /// The values of each field that is named; a piece without `=` continues the list before it.
@@ -55,7 +58,8 @@ struct ScannedCode {
 
 class Scan {
  public:
-  Scan(Bench& bench, std::span<const Specimen> kernels) : bench_(bench), kernels_(kernels.begin(), kernels.end()) {}
+  Scan(KernelCpu& cpu, Steps& steps, std::span<const Workload> kernels)
+      : cpu_(cpu), steps_(steps), kernels_(kernels.begin(), kernels.end()) {}
 
   Result run(std::span<const std::uint64_t> configs, std::span<const Event> documented) {
     const auto names = documented_names();
@@ -63,8 +67,11 @@ class Scan {
       ScannedCode& code = codes_.emplace_back(prepare(config));
       if (names.contains(config)) code.known_as = names.at(config);
     }
-    screen(std::nullopt);
-    for (const int counter : set_bits(bench_.programs_registers() ? bench_.sound_counters() : 0)) screen(counter);
+    for (const Workload& kernel : kernels_) {
+      steps_.expect("screen " + kernel.name, configs.size() + work_of_setting_up(kernel.parts[0].bytes));
+      steps_.expect("sign " + kernel.name, documented.size() + work_of_setting_up(kernel.parts[0].bytes));
+    }
+    on_each_kernel("screen ", [&](const Workload& kernel) { screen(kernel); });
     for (ScannedCode& code : codes_) {
       if (code.status.empty()) call_silent(code);
     }
@@ -72,7 +79,9 @@ class Scan {
         std::any_of(codes_.begin(), codes_.end(), [](auto& code) { return code.status == "counts"; });
     for (const Event& event : any_counts ? documented : std::span<const Event>())
       codes_.push_back({.config = event.encoding.config, .event = event, .known_as = event.name, .status = "counts"});
-    if (any_counts) take_signatures();
+    on_each_kernel("sign ", [&](const Workload& kernel) {
+      if (any_counts) take_signatures(kernel);
+    });
     return report(configs.size());
   }
 
@@ -84,7 +93,7 @@ class Scan {
     const auto is_intels = [](const std::string& name) {
       return name == upper(name) && !name.starts_with("UNC_") && !name.starts_with("PAPI_");
     };
-    for (const Event& event : bench_.core().catalogue.list(is_intels)) {
+    for (const Event& event : cpu_.core().catalogue.list(is_intels)) {
       if (event.unit != core_unit || !event.terms.empty() || !event.encoding.extra.empty()) continue;
       const std::pair rank(event.source == libpfm_source, event.name.size());
       auto& best = ranks.try_emplace(event.encoding.config, rank).first->second;
@@ -97,7 +106,7 @@ class Scan {
 
   [[nodiscard]] ScannedCode prepare(std::uint64_t config) const {
     ScannedCode code{config};
-    for (const ExtraRegister& extra : bench_.core().pmu.extras) {
+    for (const ExtraRegister& extra : cpu_.core().pmu.extras) {
       if (extra.code != evtsel::code.get(config)) continue;
       code.status = "needs-extra-register";
       code.detail = fmt::format("it counts what {} (MSR {:#x}) selects", extra.term, extra.address);
@@ -105,10 +114,11 @@ class Scan {
     }
     try {
       if (evtsel::event.get(config) == 0) bad_input("event 0 stands for the fixed counters");
-      code.event = events_to_validate(bench_.host(), bench_.cpu(), fmt::format("r{:04x}", config)).at(0);
+      code.event =
+          EventNames(cpu_.core(), cpu_.host().options().catalogue).resolve(fmt::format("r{:04x}", config)).at(0);
       // A code that works on one counter only must stay on it; the codes take turns so that they fill the passes.
       const std::vector<int> legal =
-          set_bits(bench_.programs_registers() ? code.event.counters & bench_.sound_counters() : 0);
+          set_bits(cpu_.programs_registers() ? code.event.counters & cpu_.sound_counters() : 0);
       if (!legal.empty()) code.event = on_counter(code.event, legal[codes_.size() % legal.size()]);
     } catch (const Error& error) {
       lose(code, error.what());
@@ -122,9 +132,9 @@ class Scan {
   }
 
   /// Null for a kernel that this machine cannot run, which is then left out.
-  KernelRunner* load(const Specimen& kernel) {
+  KernelRunner* load(const Workload& kernel) {
     try {
-      KernelRunner& runner = bench_.load(kernel);
+      KernelRunner& runner = cpu_.load(kernel);
       kernels_run_.insert(kernel.name);
       return &runner;
     } catch (const KernelFailure&) {
@@ -135,9 +145,9 @@ class Scan {
     }
   }
 
-  /// Calls `visit` with trials of the codes that have this status, so many at a time.
-  void each_trial(KernelRunner& runner, std::string_view status, std::optional<int> counter,
-                  const std::function<void(Trial&, std::span<ScannedCode* const>)>& visit) {
+  /// Calls `visit` with runs of the codes that have this status, so many at a time.
+  void count_codes(KernelRunner& runner, std::string_view status, std::optional<int> counter,
+                   const std::function<void(KernelRuns&, std::span<ScannedCode* const>)>& visit) {
     std::vector<ScannedCode*> chosen;
     for (ScannedCode& code : codes_) {
       const bool tried_there = counter && code.event.counters == bit(*counter);
@@ -147,56 +157,64 @@ class Scan {
       const auto some = std::span(chosen).subspan(first, std::min(events_at_once, chosen.size() - first));
       std::vector<Event> events;
       for (const ScannedCode* code : some) events.push_back(counter ? on_counter(code->event, *counter) : code->event);
-      Trial trial(bench_, runner, std::move(events));
-      visit(trial, some);
+      KernelRuns runs(cpu_, runner, std::move(events), {.step = runner.iterations_in(shortest_scan_run)});
+      visit(runs, some);
     }
   }
 
-  /// One short run of each kernel tells whether a code counts at all.
-  void screen(std::optional<int> counter) {
-    for (const Specimen& kernel : kernels_) {
-      if (std::none_of(codes_.begin(), codes_.end(), [](auto& code) { return code.status.empty(); })) return;
-      KernelRunner* runner = load(kernel);
-      if (runner == nullptr) continue;
-
-      each_trial(*runner, "", counter, [&](Trial& trial, auto codes) {
-        trial.glance();
-        for (std::size_t i = 0; i < codes.size(); ++i) {
-          ScannedCode& code = *codes[i];
-          if (!trial.lost(i).empty()) {
-            lose(code, trial.lost(i));
-          } else if (trial.counted_any(i)) {
-            code.status = "counts";
-
-            if (counter) code.event = on_counter(code.event, *counter);
-          }
-        }
+  void on_each_kernel(const std::string& step, const std::function<void(const Workload&)>& action) {
+    for (const Workload& kernel : kernels_) {
+      std::ignore = steps_.take(step + kernel.name, [&] {
+        action(kernel);
+        return Value();
       });
     }
+  }
+
+  /// One short run tells whether a code counts at all: on its first counter, and then on each of the others.
+  void screen(const Workload& kernel) {
+    if (std::none_of(codes_.begin(), codes_.end(), [](auto& code) { return code.status.empty(); })) return;
+    KernelRunner* runner = load(kernel);
+    if (runner == nullptr) return;
+    screen(*runner, std::nullopt);
+    for (const int counter : set_bits(cpu_.programs_registers() ? cpu_.sound_counters() : 0)) screen(*runner, counter);
+  }
+
+  void screen(KernelRunner& runner, std::optional<int> counter) {
+    count_codes(runner, "", counter, [&](KernelRuns& runs, auto codes) {
+      runs.glance();
+      for (std::size_t i = 0; i < codes.size(); ++i) {
+        ScannedCode& code = *codes[i];
+        if (!runs.lost(i).empty()) {
+          lose(code, runs.lost(i));
+        } else if (runs.first_count(i) != 0) {
+          code.status = "counts";
+          if (counter) code.event = on_counter(code.event, *counter);
+        }
+      }
+    });
   }
 
   void call_silent(ScannedCode& code) const {
     if (kernels_run_.empty()) return lose(code, "no kernel could run");
-    if (!bench_.programs_registers())
+    if (!cpu_.programs_registers())
       return lose(code, "silent on the counter that perf chose; the others need --access msr");
     code.status = "silent";
-    code.detail = "on counters " + format_list(set_bits(bench_.sound_counters()));
+    code.detail = "on counters " + format_list(set_bits(cpu_.sound_counters()));
   }
 
-  void take_signatures() {
-    for (const Specimen& kernel : kernels_) {
-      KernelRunner* runner = load(kernel);
-      if (runner == nullptr) continue;
-      signed_kernels_.push_back(kernel.name);
-      each_trial(*runner, "counts", std::nullopt, [&](Trial& trial, auto codes) {
-        trial.add_rounds(3);
-        for (std::size_t i = 0; i < codes.size(); ++i) {
-          if (!trial.lost(i).empty()) lose(*codes[i], trial.lost(i));
-          const Slope slope = trial.lost(i).empty() ? trial.slope(i) : Slope{};
-          codes[i]->signature.push_back(slope.value > std::max(least_rate, slope.error) ? slope.value : 0);
-        }
-      });
-    }
+  void take_signatures(const Workload& kernel) {
+    KernelRunner* runner = load(kernel);
+    if (runner == nullptr) return;
+    signed_kernels_.push_back(kernel.name);
+    count_codes(*runner, "counts", std::nullopt, [&](KernelRuns& runs, auto codes) {
+      runs.add_rounds(3);
+      for (std::size_t i = 0; i < codes.size(); ++i) {
+        if (!runs.lost(i).empty()) lose(*codes[i], runs.lost(i));
+        const Slope slope = runs.lost(i).empty() ? runs.slope(i) : Slope{};
+        codes[i]->signature.push_back(slope.value > std::max(least_rate, slope.error) ? slope.value : 0);
+      }
+    });
   }
 
   /// Among the like, a factor of 1 is the better explanation.
@@ -231,7 +249,7 @@ class Scan {
             like != nullptr ? like->known_as : Value(),
             like != nullptr ? how.factor : Value(),
             like != nullptr ? how.similarity : Value(),
-            counts && bench_.programs_registers() ? Value(std::countr_zero(code.event.counters)) : Value(),
+            counts && cpu_.programs_registers() ? Value(std::countr_zero(code.event.counters)) : Value(),
             detail,
             signature};
   }
@@ -274,8 +292,9 @@ class Scan {
     return result;
   }
 
-  Bench& bench_;
-  std::vector<Specimen> kernels_;
+  KernelCpu& cpu_;
+  Steps& steps_;
+  std::vector<Workload> kernels_;
   std::vector<ScannedCode> codes_;  ///< Those scanned, then the documented events that they are compared with.
   std::vector<std::string> signed_kernels_;
   std::set<std::string> kernels_run_;
@@ -318,9 +337,9 @@ Likeness likeness(const Signature& found, const Signature& known) {
   return {1 - distance / kernels, factor};
 }
 
-Result scan_codes(Bench& bench, std::span<const Specimen> kernels, std::span<const std::uint64_t> codes,
+Result scan_codes(KernelCpu& cpu, Steps& steps, std::span<const Workload> kernels, std::span<const std::uint64_t> codes,
                   std::span<const Event> documented) {
-  return Scan(bench, kernels).run(codes, documented);
+  return Scan(cpu, steps, kernels).run(codes, documented);
 }
 
 }  // namespace pmukit

@@ -3,7 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "pmukit/tools/validate/checks.hpp"
+#include "pmukit/tools/validate/kernel_cpu.hpp"
+#include "pmukit/tools/validate/steps.hpp"
 
 namespace pmukit {
 
@@ -24,7 +25,7 @@ struct Likeness {
 
 /// The table "scan": each code, and for one that counts, which of `documented` and of the documented codes among
 /// `codes` it most resembles.
-[[nodiscard]] Result scan_codes(Bench& bench, std::span<const Specimen> kernels, std::span<const std::uint64_t> codes,
-                                std::span<const Event> documented);
+[[nodiscard]] Result scan_codes(KernelCpu& cpu, Steps& steps, std::span<const Workload> kernels,
+                                std::span<const std::uint64_t> codes, std::span<const Event> documented);
 
 }  // namespace pmukit

@@ -1,24 +1,27 @@
 #include "pmukit/tools/validate/validate.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/events/event_rows.hpp"
+#include "pmukit/tools/validate/checking.hpp"
+#include "pmukit/tools/validate/chosen_checks.hpp"
 #include "pmukit/tools/validate/report.hpp"
 #include "pmukit/tools/validate/scan.hpp"
+#include "pmukit/tools/validate/survey.hpp"
 
 namespace pmukit {
 namespace {
 
-constexpr const char* typed_kernel = "asm";
-
-bool states_a_claim(const ValidateRequest& request) { return request.assembly || request.expect; }
-
 void expect_coherent(const ValidateRequest& request) {
+  const bool states_a_claim = request.assembly || request.expect;
   if (request.where.subject.is_process() || request.where.subject.duration)
     bad_input("validate runs its own kernels; choose among them with --kernel");
-  if (!request.scan.empty() && (states_a_claim(request) || !request.events.empty() || request.tolerance))
-    bad_input("--scan cannot go with -e, --asm, --expect or --tolerance");
-  if (states_a_claim(request) && request.events.empty()) bad_input("--asm and --expect need the event, with -e");
+  if (!request.scan.empty() && (states_a_claim || !request.events.empty() || request.tolerance || request.all))
+    bad_input("--scan cannot go with -e, --all, --asm, --expect or --tolerance");
+  if (request.all && states_a_claim) bad_input("--all cannot go with --asm or --expect");
+  if (states_a_claim && request.events.empty()) bad_input("--asm and --expect need the event, with -e");
   if (request.assembly && !request.kernels.empty()) bad_input("give --asm or --kernel, not both");
   if (request.expect && !request.assembly && request.kernels.empty()) bad_input("--expect needs --asm or --kernel");
   if (request.expect && !(*request.expect >= 0)) bad_input("--expect must be 0 or more");
@@ -34,12 +37,6 @@ Placement place_kernels(Host& host, MeasureOptions where) {
   return placement;
 }
 
-bool counts_the_same(const Event& a, const Event& b) {
-  const auto same_term = [](const Event& x, const Event& y) { return x.sign == y.sign && counts_the_same(x, y); };
-  return a.unit == b.unit && a.encoding == b.encoding && a.free_running == b.free_running &&
-         std::equal(a.terms.begin(), a.terms.end(), b.terms.begin(), b.terms.end(), same_term);
-}
-
 /// Decides what to run. Nothing is changed until run() is called.
 class Validation {
  public:
@@ -47,123 +44,126 @@ class Validation {
       : host_(host),
         request_(request),
         placement_(place_kernels(host, request.where)),
-        options_{placement_.pinned[0], {.as_root = request.where.subject.as_root}, request.timeout},
-        claims_(load_claims(Lineage(host.model(), host.core_of(options_.cpu).type), request.claim_files)),
-        specimens_(host, options_, claims_) {
-    events_ = split_all_events(request.events);
-    if (events_.size() > max_events) bad_input("at most {} events can be validated at once", max_events);
-    for (const std::string& list : request.kernels) {
-      for (const std::string_view name : split(list, ',')) add_kernel(lower(name));
-    }
-  }
+        options_{.cpu = placement_.pinned[0], .timeout = request.timeout},
+        names_(host.core_of(options_.cpu), host.options().catalogue),
+        chosen_(host.model(), names_, request),
+        kernels_(host, options_.cpu, request.where.subject, chosen_.claims) {}
 
   Result run() { return request_.scan.empty() ? run_claims() : run_scan(); }
 
  private:
-  void add_kernel(const std::string& name) {
-    if (!claims_.kernels.contains(name)) std::ignore = kernel_named(name.substr(0, name.find(':')));
-    if (std::count(kernels_.begin(), kernels_.end(), name) == 0) kernels_.push_back(name);
-  }
-
-  void state_typed_claims() {
-    if (request_.assembly) claims_.kernels[kernels_.emplace_back(typed_kernel)] = *request_.assembly;
-    claims_.claims.clear();
-    for (const std::string& event : events_) {
-      Claim& claim = claims_.claims.emplace_back(Claim{.name = event, .event = event, .required = true});
-      for (const std::string& kernel : kernels_) claim.counts.push_back({kernel, request_.expect});
-    }
-  }
-
-  /// Keeps the checks in which one of the events asked for takes part, however it is spelt.
-  void keep_those_of_events(std::vector<Check>& checks) const {
-    std::vector<bool> kept(checks.size());
-    for (const std::string& text : events_) {
-      const std::vector<Event> asked = events_to_validate(host_, options_.cpu, text);
-      const auto takes_part = [&](std::span<const Event> side) {
-        return std::find_first_of(side.begin(), side.end(), asked.begin(), asked.end(), counts_the_same) != side.end();
-      };
-      bool claimed = false;
-      for (std::size_t i = 0; i < checks.size(); ++i) {
-        if (takes_part(checks[i].events) || takes_part(checks[i].others)) claimed = kept[i] = true;
-      }
-      if (!claimed) {
-        bad_input(
-            "no claim is about {} on this CPU.\nState one with --kernel NAME --expect N or with --asm, or see what it "
-            "counts with --scan.",
-            text);
-      }
-    }
-    std::vector<Check> chosen;
-    for (std::size_t i = 0; i < checks.size(); ++i) {
-      if (kept[i]) chosen.push_back(std::move(checks[i]));
-    }
-    checks = std::move(chosen);
-  }
-
-  [[nodiscard]] bool is_plain() const { return events_.empty() && kernels_.empty(); }
-
-  std::vector<Check> choose_checks() {
-    if (states_a_claim(request_)) state_typed_claims();
-    if (!is_plain())
-      std::erase_if(claims_.claims, [](const Claim& claim) { return claim.form == Claim::Form::question; });
-    for (Claim& claim : claims_.claims) claim.tolerance = request_.tolerance.value_or(claim.tolerance);
-    std::vector<Check> checks = checks_of(host_, options_.cpu, claims_);
-    if (!events_.empty() && !states_a_claim(request_)) keep_those_of_events(checks);
-    std::erase_if(checks, [&](const Check& check) {
-      return !kernels_.empty() && std::count(kernels_.begin(), kernels_.end(), check.count.kernel) == 0;
-    });
-    if (checks.empty())
-      bad_input("no claim applies to {} with these options.\nState one with -e, --kernel and --expect.", host_.title());
-    for (Check& check : checks) {
-      if (!has_place(check.count.kernel, check.unmet)) check.events.clear();
-    }
-    return checks;
-  }
-
-  /// A mistake in a user's kernel is bad input now; what the machine lacks only skips the kernel.
-  bool has_place(const std::string& kernel, std::string& why_not) {
+  /// Empty if it has one. A mistake in a user's kernel is bad input now; what the machine lacks only skips the kernel.
+  std::string why_no_place(const std::string& kernel) {
     try {
-      std::ignore = specimens_.named(kernel);
-      return true;
+      std::ignore = kernels_.named(kernel);
+      return "";
     } catch (const Error& error) {
       if (request_.assembly) throw;
       if (error.fault() == Fault::bad_input) bad_input("kernel {}: {}", kernel, error.what());
-      why_not = error.what();
-      return false;
+      return error.what();
     }
   }
 
-  Result on_bench(const Selection& kinds, const std::function<Result(Bench&)>& body) {
+  /// Those asked for, or else the built-in ones that `wanted` accepts. chase and stream repeat others.
+  std::vector<Workload> kernels_to_try(const std::function<bool(const Kernel&)>& wanted) {
+    std::vector<std::string> names = chosen_.kernels;
+    for (const Kernel& kernel : names.empty() ? built_in_kernels() : std::span<const Kernel>()) {
+      if (kernel.footprint != Footprint::beyond_l3 && wanted(kernel)) names.emplace_back(kernel.name);
+    }
+    std::vector<Workload> kernels;
+    for (const std::string& name : names) {
+      const std::string why_not = why_no_place(name);
+      if (why_not.empty()) kernels.push_back(kernels_.named(name));
+      if (!why_not.empty()) chosen_.notes.push_back(fmt::format("kernel {} is skipped: {}", name, why_not));
+    }
+    return kernels;
+  }
+
+  /// `events` tell which kinds of counter are needed.
+  Result on_kernel_cpu(std::span<const Event* const> events, const std::function<Result(KernelCpu&, Steps&)>& body) {
+    Selection kinds;
+    std::set<std::string> units;
+    for (const Event* event : events) {
+      if (!event->unit.empty() && units.insert(event->unit).second)
+        kinds.add(*event, event->unit == core_unit ? &names_.core() : nullptr);
+    }
+    const bool dry_run = host_.bus().dry_run();
+    Steps steps(dry_run || !request_.scan.empty() ? "" : request_.resume_file, identity(events),
+                dry_run ? nullptr : request_.on_progress);
     return measure(host_, request_.where, placement_, kinds, [&](Engine& engine) {
-      engine.leave_events_to_caller();
-      Bench bench(engine, options_, kinds.has_core_events());
-      Result result = body(bench);
-      bench.describe(result);
+      KernelCpu cpu(engine, options_, kinds);
+      steps.start_over();
+      Result result = body(cpu, steps);
+      cpu.describe(result);
+      result.notes.insert(result.notes.begin(), chosen_.notes.begin(), chosen_.notes.end());
+      if (const std::string note = steps.finish(); !note.empty()) result.notes.push_back(note);
+      if (host_.machine().simulated()) label_as_simulated(result);
       return result;
     });
+  }
+
+  /// All that must be the same for a run to go on from another.
+  [[nodiscard]] std::string identity(std::span<const Event* const> events) const {
+    if (request_.resume_file.empty()) return "";
+    std::string all = fmt::format("{} {} {} {} {}", to_json(host_.describe()), host_.options().machine, options_.cpu,
+                                  request_.where.isolate, join(chosen_.kernels, ","));
+    for (const Event* event : events) all += event->name + bits_of(*event);
+    for (const Check& check : chosen_.checks) all += check.label() + check.count.kernel;
+    for (const auto& [name, text] : chosen_.claims.kernels) all += text.body + text.init;
+    return fmt::format("{} {:x}", host_.model().id(), std::hash<std::string>()(all));
+  }
+
+  [[nodiscard]] std::vector<Event> events_to_survey() const {
+    if (!request_.all) return {};
+    std::vector<Event> events = chosen_.events.empty() ? names_.listed([](auto&) { return true; }) : chosen_.events;
+    if (events.empty()) refuse("no events are listed for {}; name some with -e or --events", host_.title());
+    std::stable_sort(events.begin(), events.end(), [](const Event& a, const Event& b) {
+      return std::pair(a.unit != core_unit, a.name) < std::pair(b.unit != core_unit, b.name);
+    });
+    return events;
   }
 
   Result run_claims() {
-    const std::vector<Check> checks = choose_checks();
-    Selection kinds;
-    for (const Check& check : checks) {
-      if (!check.unmet.empty()) continue;
-      const Event& event = check.events[0];
-      kinds.events.push_back({event, event.unit == core_unit ? &host_.core_of(options_.cpu) : nullptr});
+    if (chosen_.checks.empty() && !request_.all)
+      bad_input("no claim applies to {} with these options.\nState one with -e, --kernel and --expect.", host_.title());
+    std::vector<const Event*> counted;
+    for (Check& check : chosen_.checks) {
+      if (check.unmet.empty()) check.unmet = why_no_place(check.count.kernel);
+      if (check.unmet.empty()) counted.push_back(&check.events[0].event);
     }
-    return on_bench(kinds, [&](Bench& bench) {
-      Result result = report_checks(run_checks(bench, specimens_, checks));
-      if (is_plain() && request_.claim_files.empty() && result.command_status == 0) add_access_costs(bench, result);
+    const std::vector<Event> listed = events_to_survey();
+    for (const Event& event : listed) counted.push_back(&event);
+    const auto kernels = request_.all ? kernels_to_try([](const Kernel&) { return true; }) : std::vector<Workload>();
+    return on_kernel_cpu(counted, [&](KernelCpu& cpu, Steps& steps) {
+      // The survey comes first, since the claims leave the prefetchers off.
+      EventSurvey survey(
+          cpu, steps, listed, kernels,
+          chosen_.kernels.empty() ? EventSurvey::Kernels::as_they_bear : EventSurvey::Kernels::all_on_all);
+      Checking checking(cpu, kernels_, steps, chosen_.checks);
+      const SurveyFindings findings = std::move(survey).run();
+      const std::vector<Check> checks = std::move(checking).run();
+      Result result = report_checks(cpu, checks);
+      if (chosen_.are_all() && request_.claim_files.empty()) add_access_costs(cpu, result);
+      if (request_.all) report_survey(findings, checks, result);
+      refuse_if_nothing_counted(result, checks, findings);
       return result;
     });
   }
 
-  /// The single core events that claims are about.
-  std::vector<Event> documented_events() {
+  static void refuse_if_nothing_counted(Result& result, std::span<const Check> checks, const SurveyFindings& findings) {
+    if (result.invalid || std::any_of(checks.begin(), checks.end(), [](const Check& one) { return one.measured; }) ||
+        std::any_of(findings.events.begin(), findings.events.end(), std::mem_fn(&SurveyedEvent::was_measured)))
+      return;
+    result.command_status = static_cast<int>(Fault::refused);
+    result.notes.push_back("nothing was validated: " + (checks.empty() ? findings.events[0].lost : checks[0].unmet));
+  }
+
+  /// The single core events whose counts are claimed.
+  [[nodiscard]] std::vector<Event> documented_events() const {
     std::vector<Event> events;
-    for (const Check& check : checks_of(host_, options_.cpu, claims_)) {
+    for (const Check& check : checks_of(names_, chosen_.claims)) {
       if (check.claim->form != Claim::Form::count || check.events.size() != 1) continue;
-      const Event& event = check.events[0];
+      const Event& event = check.events[0].event;
       const auto same = [&](const Event& other) { return counts_the_same(event, other); };
       if (event.unit == core_unit && std::none_of(events.begin(), events.end(), same)) events.push_back(event);
     }
@@ -172,33 +172,22 @@ class Validation {
 
   Result run_scan() {
     const std::vector<std::uint64_t> codes = parse_scan(request_.scan);
-    // chase and stream repeat others, and a partner would add its own work to what is found.
-    for (const Kernel& kernel : request_.kernels.empty() ? built_in_kernels() : std::span<const Kernel>()) {
-      if (kernel.footprint != Footprint::beyond_l3 && !kernel.has_partner) kernels_.emplace_back(kernel.name);
-    }
-    std::vector<Specimen> specimens;
-    std::vector<std::string> skipped;
-    for (const std::string& kernel : kernels_) {
-      std::string why_not;
-      if (has_place(kernel, why_not)) specimens.push_back(specimens_.named(kernel));
-      if (!why_not.empty()) skipped.push_back(fmt::format("kernel {} is skipped: {}", kernel, why_not));
-    }
+    // A partner would add its own work to what is found.
+    const std::vector<Workload> kernels = kernels_to_try([](const Kernel& kernel) { return !kernel.has_partner; });
     const std::vector<Event> documented = documented_events();
-    return on_bench({.events = {{Event{}, &host_.core_of(options_.cpu)}}}, [&](Bench& bench) {
-      Result result = scan_codes(bench, specimens, codes, documented);
-      result.notes.insert(result.notes.begin(), skipped.begin(), skipped.end());
-      return result;
+    const Event of_the_core;
+    return on_kernel_cpu(std::array{&of_the_core}, [&](KernelCpu& cpu, Steps& steps) {
+      return scan_codes(cpu, steps, kernels, codes, documented);
     });
   }
 
   Host& host_;
   const ValidateRequest& request_;
   Placement placement_;
-  RunnerOptions options_;
-  ClaimSet claims_;
-  Specimens specimens_;
-  std::vector<std::string> events_;
-  std::vector<std::string> kernels_;
+  KernelOptions options_;
+  EventNames names_;
+  ChosenChecks chosen_;
+  NamedKernels kernels_;
 };
 
 }  // namespace
@@ -206,6 +195,16 @@ class Validation {
 Result validate(Host& host, const ValidateRequest& request) {
   expect_coherent(request);
   return Validation(host, request).run();
+}
+
+Result list_claims(const ModelEvents& events, const CatalogueOptions& options, const ValidateRequest& request) {
+  expect_coherent(request);
+  const EventNames names(events.core(), options);
+  const ChosenChecks chosen(events.model(), names, request);
+  Result result = events.start_result();
+  result.notes = chosen.notes;
+  report_claims(names, chosen.checks, result);
+  return result;
 }
 
 Result list_kernels(Host& host) {

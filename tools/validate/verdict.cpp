@@ -16,7 +16,10 @@ double difference_of(const Evidence& one) { return one.measured.value - one.expe
 
 /// Nothing if it certainly differs.
 std::optional<Verdict> agreement_of(const Evidence& one) {
-  const double miss = std::abs(difference_of(one));
+  const double excess = difference_of(one);
+  const double miss = one.bound == Bound::exactly ? std::abs(excess) : one.bound == Bound::at_most ? excess : -excess;
+  // However wide an interval is, it does not matter on the right side of a bound.
+  if (one.bound != Bound::exactly && miss + one.measured.error <= one.allowed) return Verdict::matches;
   if (one.measured.error <= one.allowed) return miss <= one.allowed ? std::optional(Verdict::matches) : std::nullopt;
   return miss <= one.allowed + convincing_errors * one.measured.error ? std::optional(Verdict::noisy) : std::nullopt;
 }
@@ -44,6 +47,7 @@ bool is_constant_factor(const Evidence& one, std::span<const Evidence> all) {
 
 Verdict kind_of_difference(const Evidence& one, std::span<const Evidence> all) {
   if (std::abs(one.measured.value) <= share_that_is_zero * one.expected) return Verdict::zero;
+  if (one.bound != Bound::exactly) return one.bound == Bound::at_most ? Verdict::also_counts : Verdict::scaled;
   if (is_constant_offset(one, all)) return Verdict::offset;
   if (one.expected == 0) return difference_of(one) > 0 ? Verdict::also_counts : Verdict::noisy;
   return difference_of(one) < 0 || is_constant_factor(one, all) ? Verdict::scaled : Verdict::also_counts;
@@ -86,11 +90,19 @@ std::string_view to_string(Verdict verdict) {
   return names[static_cast<int>(verdict)];
 }
 
+std::string_view to_string(Bound bound) {
+  constexpr std::string_view signs[] = {"=", "<=", ">="};
+  return signs[static_cast<int>(bound)];
+}
+
 std::vector<Verdict> judge(std::span<const Evidence> kernels) {
+  std::vector<Evidence> exact;
+  std::copy_if(kernels.begin(), kernels.end(), std::back_inserter(exact),
+               [](const Evidence& one) { return one.bound == Bound::exactly; });
   std::vector<Verdict> verdicts;
   for (const Evidence& one : kernels) {
     const auto agreement = agreement_of(one);
-    verdicts.push_back(agreement ? *agreement : kind_of_difference(one, kernels));
+    verdicts.push_back(agreement ? *agreement : kind_of_difference(one, exact));
   }
   return verdicts;
 }

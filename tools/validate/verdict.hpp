@@ -7,6 +7,9 @@
 
 namespace pmukit {
 
+/// Runs have so many lengths: one step, two steps and so on.
+inline constexpr std::size_t run_lengths = 5;
+
 /// A count per iteration.
 struct Slope {
   double value = 0;
@@ -28,11 +31,18 @@ enum class Verdict { conditions_not_met, matches, noisy, also_counts, scaled, of
 
 [[nodiscard]] std::string_view to_string(Verdict verdict);
 
+/// How a count is to stand to what is expected.
+enum class Bound { exactly, at_most, at_least };
+
+/// "=", "<=" or ">=".
+[[nodiscard]] std::string_view to_string(Bound bound);
+
 /// What an event counted on one kernel, and what it should have.
 struct Evidence {
   Slope measured;
   double expected = 0;
   double allowed = 0;  ///< The tolerance, in counts per iteration.
+  Bound bound = Bound::exactly;
 };
 
 /// One verdict for each kernel of one event. Whether a difference is a factor, an offset or something else that it

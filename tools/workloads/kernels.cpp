@@ -39,7 +39,8 @@ std::span<const Kernel> built_in_kernels() {
   static const std::vector<Kernel> all = [] {
     using namespace kernels;
     std::vector<Kernel> made;
-    for (const auto family : {control_family, access_family, arithmetic_family, port_family, memory_family}) {
+    for (const auto family :
+         {control_family, access_family, arithmetic_family, port_family, front_end_family, memory_family}) {
       for (const Kernel& kernel : family()) made.push_back(kernel);
     }
     return made;

@@ -12,6 +12,9 @@
 
 namespace pmukit {
 
+class LoadedKernel;
+struct KernelOptions;
+
 struct Outcome {
   int status = 0;  ///< As a shell gives it: 128 plus the signal, if one ended the run.
   std::optional<Nanoseconds> cpu_time;
@@ -62,6 +65,8 @@ class Launcher {
   /// One copy on each CPU.
   [[nodiscard]] virtual std::unique_ptr<Subject> launch(const Workload& workload, std::span<const CpuId> cpus,
                                                         std::optional<Nanoseconds> duration) = 0;
+  /// For many short runs on the same memory. Where memory is only modelled, each is simply launched.
+  [[nodiscard]] virtual std::unique_ptr<LoadedKernel> load(const Workload& workload, const KernelOptions& options);
 
   /// A thread of this process, whose code is measured.
   struct Caller {

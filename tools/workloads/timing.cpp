@@ -5,7 +5,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/mapping.hpp"
-#include "pmukit/tools/workloads/workload.hpp"
+#include "pmukit/tools/workloads/assembly.hpp"
 
 namespace pmukit {
 namespace {
@@ -25,6 +25,7 @@ WorkloadTiming::WorkloadTiming(const Workload& workload, std::span<const ThreadR
     place = place.shared_with(report.place);
     sum += report.progress;
   }
+  if (workload.assembly) sum.iterations *= 2 * workload.assembly->copies();  // It is the longer loop that repeats.
 }
 
 void WorkloadTiming::add(const WorkloadTiming& run) {

@@ -37,6 +37,7 @@ struct Workload {
   std::optional<std::uint64_t> page_bytes;
   std::optional<double> pace;  ///< For a load, the most bytes a second of each copy; it may be infinite.
   std::shared_ptr<const AssembledKernel> assembly;  ///< Owns the code of a user's kernel.
+  bool as_root = false;                             ///< Under sudo that code otherwise runs as the invoking user.
 };
 
 /// `NAME[:SIZE][,node=N|local|remote][,pages=4K|2M|1G]`, with a kernel's name or `mixed`. Sizes that are not given

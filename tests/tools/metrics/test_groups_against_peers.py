@@ -6,7 +6,8 @@ import re
 
 import pytest
 from harness import DATA, needs_data, run_json
-from planted_counts import BOXES, PERFMON, SECONDS, SOCKETS, TSC_HZ, events_of, intel_metrics, planted, python_value, store
+from planted_counts import (BOXES, PERFMON, SECONDS, SOCKETS, TSC_HZ, events_of, intel_metrics, planted, python_value,
+                            store)
 from planted_counts import totals
 
 pytestmark = needs_data
@@ -98,7 +99,8 @@ def count_of(name):
 
 @functools.cache
 def groups_of(model, *options):
-    return {group["name"]: group for group in run_json("events", "list", "--groups", "--model", model, *options)["groups"]}
+    listed = run_json("events", "list", "--groups", "--model", model, *options)["groups"]
+    return {group["name"]: group for group in listed}
 
 
 def our_metrics(tmp_path, model, groups, smt=False):
@@ -176,7 +178,8 @@ UNLISTED = {"skylake-sp": "OCR.ALL_READS|ALL_PARTS", "cascadelake": "ALL_PARTS",
 ])
 def test_the_built_in_codes_of_groups_are_intels(model, core_type, lists):
     choice = ("--core-type", core_type) if model.endswith(("alderlake", "meteorlake", "lunarlake")) else ()
-    texts = sorted({text for group in groups_of(model, *choice).values() for text in group["events"] if text[0].isupper()})
+    texts = sorted({text for group in groups_of(model, *choice).values()
+                    for text in group["events"] if text[0].isupper()})
     listed = {entry["EventName"] for path in PERFMON.glob(lists) if "core" in path.name
               for entry in json.loads(path.read_text())["Events"]}
     unlisted = [text for text in texts if text.split(":")[0] not in listed]

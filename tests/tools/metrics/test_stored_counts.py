@@ -33,7 +33,8 @@ def test_stored_counts_give_the_metrics_of_the_run_itself(tmp_path):
     "CPU0,150,,branches,5,100.00,,\nCPU1,50,,branches,5,100.00,,\nCPU0,10,,branch-misses,5,100.00,,\n",
     "S0-D0-C0,2,200,,branches,5,100.00,,\nS0-D0-C0,2,10,,branch-misses,5,100.00,,\n",
     "app-71,120,,branches,5,100.00,,\napp-72,80,,branches,5,100.00,,\napp-71,10,,branch-misses,5,100.00,,\n",
-    "<not counted>,,branches,0,0.00,,\n200,,branches,5,100.00,,\n200,,branches,5,100.00,,\n10,,branch-misses,5,100.00\n",
+    "<not counted>,,branches,0,0.00,,\n200,,branches,5,100.00,,\n200,,branches,5,100.00,,\n"
+    "10,,branch-misses,5,100.00\n",
     "     1.000100000,150,,branches,5,100.00,,\n     1.000100000,9,,branch-misses,5,100.00,,\n"
     "     2.000200000,50,,branches,5,100.00,,\n     2.000200000,1,,branch-misses,5,100.00,,\n",
 ])
@@ -45,7 +46,8 @@ def test_what_perf_scaled_or_lost_keeps_its_status(tmp_path):
     text = "200,,branches,5,50.00,,\n10,,branch-misses,5,100.00,,\n<not supported>,,instructions,0,100.00,,\n"
     rows = {row["name"]: row for row in from_csv(tmp_path, text, "-g", "BRANCH", status=4)["metrics"]}
     assert rows["mispredict_share"]["status"] == "estimated"
-    assert (rows["instructions_per_branch"]["value"], rows["instructions_per_branch"]["status"]) == (None, "not-counted")
+    lacking = rows["instructions_per_branch"]
+    assert (lacking["value"], lacking["status"]) == (None, "not-counted")
 
 
 def test_what_a_sum_hides_must_be_given(tmp_path):

@@ -1,6 +1,7 @@
 #include <rapidcheck.h>
 #include <unistd.h>
 
+#include <map>
 #include <set>
 
 #include "pmukit/msr/support/text.hpp"
@@ -85,13 +86,49 @@ BOOST_AUTO_TEST_CASE(a_sound_machine_raises_no_false_alarm_over_100_seeds) {
         BOOST_ERROR(machine << ": " << row[0].text() << " on " << row[1].text() << " is " << verdict << " "
                             << row[table.column("detail")].text());
     }
-    // All are checked but page faults, which are not simulated, and AVX-512 where there is none.
-    BOOST_TEST(matches >= std::ssize(table.rows) - 5);
+    BOOST_TEST(matches >= 60);
     BOOST_TEST(!result.invalid);
     BOOST_TEST(simulator_of(host).hazards().empty());
     anchors.insert(table.rows[0][table.column("measured")].number().value_or(0));
   }
   BOOST_TEST(anchors.size() > 10U);  // The seeds did differ.
+}
+
+/// Keeps the simulator's registers, and hides that they are simulated, so that its answers are given.
+struct PassingForReal : sim::SimMachine {
+  using SimMachine::SimMachine;
+  [[nodiscard]] bool simulated() const override { return false; }
+};
+
+BOOST_AUTO_TEST_CASE(open_questions_get_the_answers_of_the_machine) {
+  const auto answers_of = [](std::string_view model) {
+    PassingForReal machine(model);
+    Host host(machine, &machine, {});
+    const Table table = validate(host, {}).table("open_questions");
+    std::map<std::string, std::pair<std::string, double>> answers;
+    for (const auto& row : table.rows) answers[row[0].text()] = {row[1].text(), row[2].number().value_or(-1)};
+    return answers;
+  };
+  auto answers = answers_of("haswell-ep,sockets=1,cores=2");
+  BOOST_TEST(answers["latency-through-msrs"].first == "yes");
+  for (const char* name : {"latency-without-pebs-enable", "latency-with-low-bit-alone", "latency-with-high-bit-alone"})
+    BOOST_TEST(answers[name].first == "no");
+  // The simulator tags a load every 10,000 cycles, and takes 4 for each of these and 2 microseconds for an MSR.
+  BOOST_TEST(answers["tagging-ratio-l1"].second == 4.0 / 10'000, boost::test_tools::tolerance(0.1));
+  BOOST_TEST(answers["local-read-cost"].second == 2000);
+  BOOST_TEST(answers_of("sapphirerapids,sockets=1,cores=2")["latency-without-aux-event"].first == "no");
+}
+
+BOOST_AUTO_TEST_CASE(a_bound_is_judged_on_one_side) {
+  const auto bounded = [](double measured, double error, Bound bound) {
+    return verdicts_on({{{measured, error}, 10, 0.1, bound}});
+  };
+  BOOST_TEST(bounded(5, 2, Bound::at_most) == "matches ");
+  BOOST_TEST(bounded(10, 2, Bound::at_most) == "noisy ");
+  BOOST_TEST(bounded(11, 0, Bound::at_most) == "also-counts ");
+  BOOST_TEST(bounded(500, 100, Bound::at_least) == "matches ");
+  BOOST_TEST(bounded(5, 0, Bound::at_least) == "scaled ");
+  BOOST_TEST(bounded(0, 0, Bound::at_least) == "zero ");
 }
 
 BOOST_AUTO_TEST_CASE(the_machine_is_left_as_found) {

@@ -11,21 +11,23 @@ namespace {
 
 /// Calls `visit` with the spellings, a name and perhaps a code, of each event that the claims need on a model.
 void each_claimed_event(const std::string& name, const CatalogueOptions& options,
-                        const std::function<void(const Catalogue&, const std::vector<std::string_view>&)>& visit) {
+                        const std::function<void(const Catalogue&, const std::vector<std::string>&)>& visit) {
   const CpuModel model = parse_model(name);
   const auto boxes = box_encoder(model);
   for (const CoreType type : core_types(model)) {
     const Catalogue catalogue(model, type, describe_core(model, type), boxes.get(), options);
     const ClaimSet claims = load_claims(Lineage(model, type), {});
-    std::set<std::string> terms;
+    std::set<std::vector<std::string>> terms;
     for (const Claim& claim : claims.claims) {
       for (const std::string& sum : {claim.event, claim.other}) {
-        for (const std::string& term : claims.terms_of(sum).value_or(std::vector<std::string>())) terms.insert(term);
+        for (const Claim::Term& term : claims.terms_of(sum).value_or(std::vector<Claim::Term>())) {
+          if (!claim.if_listed) terms.insert(term.spellings);
+        }
       }
     }
-    for (const std::string& term : terms) {
-      BOOST_TEST_CONTEXT(name << ": " << term) {
-        if (!software_event(term.substr(0, term.find('|')))) BOOST_CHECK_NO_THROW(visit(catalogue, split(term, '|')));
+    for (const std::vector<std::string>& spellings : terms) {
+      BOOST_TEST_CONTEXT(name << ": " << spellings.front()) {
+        if (!software_event(spellings.front())) BOOST_CHECK_NO_THROW(visit(catalogue, spellings));
       }
     }
   }

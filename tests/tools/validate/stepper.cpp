@@ -192,6 +192,7 @@ Executed execute(const Kernel& kernel, std::uint64_t bytes, std::uint64_t iterat
   const std::vector<Step> steps = single_step(kernel, [&] { native.run(0, iterations); });
   Executed executed = Tallier(steps).executed;
   for (const Step& step : steps) {
+    ++executed.visits[step.address];
     if (step.address - steps[0].rdi >= bytes) continue;
     executed.code_lines.insert(step.address / 64);
     executed.code_pages.insert(step.address / 4096);

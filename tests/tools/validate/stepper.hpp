@@ -17,6 +17,7 @@ using Tally = std::map<std::string, double>;
 struct Executed {
   Tally tally;
   std::set<std::uint64_t> lines, pages;            ///< Of data, but for the stack.
+  std::map<std::uint64_t, int> visits;             ///< Of each instruction, by its address.
   std::set<std::uint64_t> code_lines, code_pages;  ///< Within the kernel's memory.
 };
 

@@ -30,13 +30,6 @@ def alarms(report):
 
 
 @pytest.fixture(scope="module")
-def native():
-    done = run("stat", "-e", "page-faults:u", "--workload", "loop", status=None)
-    if done.returncode != 0:
-        pytest.skip("perf_event_open is not allowed here: " + done.stderr)
-
-
-@pytest.fixture(scope="module")
 def plain():
     return simulate("skylake-sp")
 
@@ -51,20 +44,14 @@ def test_a_plain_run_checks_every_kind_of_claim(plain):
     assert {key[2] for key in rows if key[0] == "BR_INST_RETIRED.ALL_BRANCHES"} == {None, 0, 1, 2, 3}
     assert (plain["machine"]["model"], plain["machine"]["stepping"]) == ("GenuineIntel-6-55-4", 4)
     assert "microcode" in plain["machine"] and plain["machine"]["simulated"]
-    assert plain["notes"] == ["this run is simulated: it tests the method, not the silicon"]
+    assert "its matches were put there" in plain["notes"][-1]
 
 
-def test_open_questions_are_answered(plain):
-    answers = {row["name"]: row for row in plain["open_questions"]}
-    assert answers["latency-through-msrs"]["answer"] == "yes"
-    for name in ("latency-without-pebs-enable", "latency-with-low-bit-alone", "latency-with-high-bit-alone"):
-        assert answers[name]["answer"] == "no"
-    # The simulator tags a load every 10,000 cycles, and takes 4 for each of these and 2 microseconds for an MSR.
-    assert answers["tagging-ratio-l1"]["value"] == pytest.approx(4 / 10_000, rel=0.1)
-    assert answers["local-read-cost"]["value"] == 2000
-    assert "latency-without-aux-event" not in answers
-    newer = {row["name"]: row["answer"] for row in simulate("sapphirerapids")["open_questions"]}
-    assert newer["latency-without-aux-event"] == "no" and "latency-with-high-bit-alone" not in newer
+def test_a_simulated_run_answers_no_open_question(plain):
+    asked = {row["name"] for row in plain["open_questions"]}
+    assert asked >= {"latency-through-msrs", "tagging-ratio-l1", "local-read-cost"}
+    assert "latency-without-aux-event" not in asked
+    assert {(row["answer"], row["value"], row["error"]) for row in plain["open_questions"]} == {(None, None, None)}
 
 
 @pytest.mark.parametrize("machine, options", [
@@ -152,7 +139,8 @@ def test_a_dry_run_shows_the_writes():
 
 def test_a_scan_finds_a_hidden_code():
     machine = "skylake-sp,also=r01ee:stores,also=r01ee:stores,only=r01ee:3,dead=r01ef"
-    rows = {row["code"]: row for row in simulate(machine, "--scan", "event=0xb7,0xd1,0xed..0xef,umask=1")["scan"]}
+    rows = {row["code"]: row for row in simulate(machine, "--scan", "event=0xb7,0xd1,0xed..0xef,umask=1", "--kernel",
+                                                 "loop,call,loads,stores,split-store,forward,l2-chase")["scan"]}
     hidden = rows["r01ee"]
     assert (hidden["status"], hidden["known_as"], hidden["counter"]) == ("counts", None, 3)
     assert (hidden["resembles"], hidden["factor"]) == ("MEM_INST_RETIRED.ALL_STORES", pytest.approx(2))
@@ -251,7 +239,10 @@ def test_mistakes_in_claims_are_named(tmp_path, text, said):
     (["a.json"], 2, "--compare"),
     (["-e", "r00c4", "--asm", "frobnicate rax"], 2, "frobnicate"),
     (["-e", "r00c4", "--asm", "mov rax, rxb"], 2, "symbol"),
-    (["-e", "r00c4", "--asm", "inc R15"], 2, "r15"),
+    (["-e", "r00c4", "--asm", "inc R15"], 2, "writes r15"),
+    (["--all", "--scan", "event=1"], 2, "cannot go with"),
+    (["--model", "haswell-ep"], 2, "goes with --list-claims"),
+    (["--html", "/nonexistent/page.html"], 2, "page.html"),
     (["-e", "r00c4", "--asm", "# nothing"], 2, "no instruction"),
     (["-e", "r00c4", "--asm", ".fill 100000000"], 2, "does not assemble"),
     (["-e", "r00c4", "--asm", "nop"], 3, "only the built-in kernels")])

@@ -162,6 +162,7 @@ void exec_command(const SubjectSpec& spec, const std::function<void()>& gate) {
 
 void run_workload(const Workload& workload, std::span<const CpuId> cpus, const ReportBoard& reports,
                   const std::function<void()>& gate) {
+  if (workload.assembly) drop_privileges({.as_root = workload.as_root});
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // Memory is first touched from the CPU that will use it. Threads start after the gate, so that they inherit events.
   std::deque<NativeWorkload> copies;
@@ -170,6 +171,7 @@ void run_workload(const Workload& workload, std::span<const CpuId> cpus, const R
     reports[i].set_place(copies.emplace_front(workload).place());
   }
   gate();
+  if (workload.assembly) closefrom(STDERR_FILENO + 1);  // A user's code gets none of our open devices.
   std::vector<std::thread> threads;
   for (std::size_t i = 1; i < cpus.size(); ++i) {
     threads.emplace_back([&, i] {

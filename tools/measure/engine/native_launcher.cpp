@@ -7,6 +7,7 @@
 #include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/tools/measure/engine/child.hpp"
 #include "pmukit/tools/measure/engine/family_watch.hpp"
+#include "pmukit/tools/measure/engine/kernel_process.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -143,6 +144,10 @@ class NativeLauncher final : public Launcher {
     Workload workload = given;
     if (duration) workload.repeats = Workload::endless;
     return std::make_unique<WorkloadProcess>(machine_, duration, workload, cpus, ReportBoard(cpus.size()));
+  }
+
+  std::unique_ptr<LoadedKernel> load(const Workload& workload, const KernelOptions& options) override {
+    return load_in_process(machine_, workload, options);
   }
 
   std::unique_ptr<Subject> adopt(const Caller& caller, std::span<const CpuId> cpus) override {

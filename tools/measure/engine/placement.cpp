@@ -51,7 +51,7 @@ Placement place(Host& host, const MeasureOptions& options) {
     placement.isolation = choose_isolation(host, modes, placement.counted);
     placement.whole_machine = false;
     if (subject.is_process()) placement.pinned = placement.counted;
-  } else if (!subject.workload.empty()) {
+  } else if (subject.is_workload()) {
     placement.counted = placement.pinned = {cpu_for_workload(host)};
   } else if (!subject.is_process()) {
     placement.counted = parse_cpu_list("all", host.topology());

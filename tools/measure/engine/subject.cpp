@@ -10,6 +10,7 @@
 #include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/pebs/running_tasks.hpp"
 #include "pmukit/tools/measure/engine/native_launcher.hpp"
+#include "pmukit/tools/measure/engine/per_copy.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
@@ -61,6 +62,7 @@ void check_subject(Host& host, const SubjectSpec& spec, std::span<const CpuId> c
   }
   if (!spec.command.empty() && !spec.workload.empty()) bad_input("give a command or --workload, not both");
   if (!spec.command.empty()) declare_inputs(spec.command);
+  if (spec.assembly) check_assembly(host, spec);
   if (!spec.pids.empty()) check_running_processes(host, spec, cpus);
   if (!spec.workload.empty()) std::ignore = parse_workload(spec.workload, host.topology(), host.topology().cpus[0].id);
   if (host.bus().dry_run() || !spec.is_process()) return;
@@ -91,6 +93,8 @@ std::unique_ptr<Subject> launch(Host& host, const SubjectSpec& spec, std::span<c
   Machine& machine = host.machine();
   if (host.bus().dry_run()) return std::make_unique<TimedSubject>(machine, 0);
   if (spec.custom) return spec.custom(host, cpus, time_needed);
+  if (spec.assembly)
+    return launch(host, repeated_assembly(host, spec), cpus, spec.duration.value_or(time_needed.value_or(second)));
   if (!spec.workload.empty()) {
     Workload workload = parse_workload(spec.workload, host.topology(), cpus[0]);
     workload.repeats *= spec.laps;

@@ -8,12 +8,13 @@
 #include <vector>
 
 #include "pmukit/tools/measure/host.hpp"
+#include "pmukit/tools/workloads/assembly.hpp"
 #include "pmukit/tools/workloads/subject.hpp"
 
 namespace pmukit {
 
-/// At most one of `command`, `workload` and `custom`. Without any, the machine is watched for `duration`; with one,
-/// `duration` ends it, and a workload repeats until then.
+/// At most one of `command`, `workload`, `assembly` and `custom`. Without any, the machine is watched for `duration`;
+/// with one, `duration` ends it, and a workload repeats until then.
 struct SubjectSpec {
   std::vector<std::string> command;
   std::string workload;
@@ -25,9 +26,11 @@ struct SubjectSpec {
   bool output_to_stderr = false;  ///< Where the command's standard output goes.
   /// Running processes that are measured instead, until they end. A command or `duration` then only sets the time.
   std::vector<int> pids;
-  std::uint64_t laps = 1;  ///< How many times a workload with no duration does its work.
+  std::uint64_t laps = 1;                ///< How many times a workload with no duration does its work.
+  std::optional<AssemblyText> assembly;  ///< A workload of the user's own.
 
-  [[nodiscard]] bool is_process() const { return !command.empty() || !workload.empty() || custom || !pids.empty(); }
+  [[nodiscard]] bool is_workload() const { return !workload.empty() || assembly; }
+  [[nodiscard]] bool is_process() const { return !command.empty() || is_workload() || custom || !pids.empty(); }
 };
 
 /// Bad input if the spec is contradictory or its command cannot be found; refuses if it cannot run on `cpus`.
