@@ -108,6 +108,11 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
 std::vector<Track> Engine::plan(Selection& selection, const Placement& placement, std::span<const std::size_t> events) {
   const bool through_perf = route_ == Route::perf || placement.is_process();
   if (through_perf) restrict_to_allowed_modes(host_, selection);
+  if (!through_perf && options_.access == Route::automatic && selection.counts_any(needs_unproven_recipe)) {
+    refuse(
+        "this CPU has architectural PEBS, for which the MSR recipe of load latency is only deduced.\nUse --access "
+        "perf, or --access msr to try that recipe.");
+  }
   std::vector<Track> tracks;
   std::vector<std::string> notes = selection.notes;
   const auto take = [&](const Subset& subset, PlannedTracks planned) {
