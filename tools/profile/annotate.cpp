@@ -172,16 +172,16 @@ std::vector<Table> program_tables(const Listings& listings) {
   return {std::move(functions), std::move(rows)};
 }
 
-enum class Scope { programs, kernel_too };
+enum class Searched { programs, kernel_too };
 
 /// The values of the functions that have samples, the hottest first.
-std::vector<std::uint64_t> sampled_functions(const Reduction& instructions, Scope scope) {
+std::vector<std::uint64_t> sampled_functions(const Reduction& instructions, Searched searched) {
   Vocabulary& vocabulary = instructions.profiles().vocabulary();
   std::map<std::uint64_t, double> shares;
   std::vector<std::uint64_t> functions;
   for (const Reduction::RowId row : instructions.rows()) {
     const CodePlace place{instructions.value(row, 0)};
-    if (scope == Scope::programs && in_kernel_half(place.address())) continue;
+    if (searched == Searched::programs && in_kernel_half(place.address())) continue;
     const auto [entry, added] =
         shares.try_emplace(vocabulary.code_value(Key::Kind::function, place.binary(), place.address()));
     if (added) functions.push_back(entry->first);
@@ -197,7 +197,7 @@ std::vector<std::uint64_t> sampled_functions(const Reduction& instructions, Scop
 [[noreturn]] void reject_pattern(const Reduction& instructions, const std::string& pattern) {
   constexpr std::size_t most_named = 5;
   std::vector<std::string> alike, hottest;
-  for (const std::uint64_t function : sampled_functions(instructions, Scope::kernel_too)) {
+  for (const std::uint64_t function : sampled_functions(instructions, Searched::kernel_too)) {
     const Label label = instructions.profiles().vocabulary().label({}, function);
     const std::string text = label.shortened(label.text());
     if (lower(label.name).find(lower(pattern)) != std::string::npos) add_once(alike, text, most_named);
@@ -211,8 +211,8 @@ std::vector<std::uint64_t> sampled_functions(const Reduction& instructions, Scop
 
 // The kernel's symbols take longer to read than all the rest, so they are searched only if nothing else matches.
 std::vector<std::uint64_t> matching_functions(const Reduction& instructions, const std::string& pattern) {
-  for (const Scope scope : {Scope::programs, Scope::kernel_too}) {
-    std::vector<std::uint64_t> functions = sampled_functions(instructions, scope);
+  for (const Searched searched : {Searched::programs, Searched::kernel_too}) {
+    std::vector<std::uint64_t> functions = sampled_functions(instructions, searched);
     std::erase_if(functions, [&](std::uint64_t function) {
       return !names_label(pattern, instructions.profiles().vocabulary().label({}, function));
     });
