@@ -17,7 +17,7 @@ Python3_add_library(pmukit_python MODULE WITH_SOABI)
 pmukit_sources(pmukit_python)
 target_include_directories(pmukit_python SYSTEM PRIVATE ${PYBIND11_HEADERS})
 target_compile_definitions(pmukit_python PRIVATE PMUKIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pmukit_python PRIVATE pmukit_api pmukit_events pmukit_inspect pmukit_record pmukit_validate)
+target_link_libraries(pmukit_python PRIVATE pmukit_api pmukit_chart pmukit_events pmukit_inspect pmukit_record pmukit_validate)
 target_link_options(pmukit_python PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(pmukit_python PROPERTIES OUTPUT_NAME __init__ LIBRARY_OUTPUT_DIRECTORY ${package}
                                                CXX_VISIBILITY_PRESET hidden)

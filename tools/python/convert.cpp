@@ -6,16 +6,12 @@
 
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/profile/sample_columns.hpp"
+#include "pmukit/tools/results/html.hpp"
 
 namespace pmukit::python {
 namespace {
 
 using py::literals::operator""_a;
-
-/// Symbols and paths need not be UTF-8.
-py::object decoded(std::string_view text) {
-  return py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
 
 struct ToPython {
   py::object operator()(std::monostate /*null*/) const { return py::none(); }
@@ -134,6 +130,7 @@ void bind_results(py::module_& module) {
       .def("__iter__", [](const Tables& self) { return py::iter(table_or_fact(self, self.main)); })
       .def("__len__", [](const Tables& self) { return self.result.table(self.main).rows.size(); })
       .def("__repr__", [](const Tables& self) { return decoded(render(self.result, Format::table)); })
+      .def("_repr_html_", [](const Tables& self) { return html_result(self.result); })
       .def("to_pandas", table_frame, "table"_a = py::none())
       .def("to_json", [](const Tables& self) { return render(self.result, Format::json); })
       .def("to_csv", [](const Tables& self) { return decoded(render(self.result, Format::csv)); })
@@ -150,6 +147,10 @@ void bind_results(py::module_& module) {
       builtins.attr("type")("Samples", py::make_tuple(builtins.attr("dict")), py::dict("__module__"_a = "pmukit"));
   samples.attr("to_pandas") = py::cpp_function(samples_frame, py::name("to_pandas"), py::is_method(samples));
   module.attr("Samples") = samples;
+}
+
+py::object decoded(std::string_view text) {
+  return py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 
 std::string text_of(const py::handle& object) {
@@ -208,10 +209,7 @@ Setup setup_of(const py::kwargs& keywords) {
 }
 
 // The arrays share the library's memory.
-py::object read_samples(const py::object& path, const py::object& by, const py::object& binaries) {
-  const SampleColumns read = unlocked([file = text_of(path), keys = texts_of(by), folders = texts_of(binaries)] {
-    return read_sample_columns(file, keys, folders);
-  });
+py::object samples_of(const SampleColumns& read) {
   py::object samples = py::module_::import("pmukit").attr("Samples")();
   py::dict labels;
   for (const SampleColumn& column : read.columns) {

@@ -8,6 +8,10 @@
 
 #include "pmukit/pmukit.hpp"
 
+namespace pmukit {
+struct SampleColumns;
+}
+
 namespace pmukit::python {
 
 namespace py = pybind11;
@@ -22,6 +26,8 @@ struct Tables {
 void bind_results(py::module_& module);
 /// Adds Counter, count() and Region.
 void bind_counter(py::module_& module);
+/// Adds record(), and the functions that read profiles.
+void bind_profiles(py::module_& module);
 
 /// A string or path, or a number as its digits.
 [[nodiscard]] std::string text_of(const py::handle& object);
@@ -32,7 +38,9 @@ void bind_counter(py::module_& module);
 /// A TypeError for a keyword that is no member.
 [[nodiscard]] Setup setup_of(const py::kwargs& keywords);
 
-[[nodiscard]] py::object read_samples(const py::object& path, const py::object& by, const py::object& binaries);
+/// Symbols and paths need not be UTF-8.
+[[nodiscard]] py::object decoded(std::string_view text);
+[[nodiscard]] py::object samples_of(const SampleColumns& read);
 
 /// Lets other threads run meanwhile. Ctrl-C, which the library passes on, takes the place of the error that it caused.
 template <typename Call>

@@ -5,7 +5,6 @@
 #include "pmukit/tools/inspect/topology_result.hpp"
 #include "pmukit/tools/measure/cluster/merge.hpp"
 #include "pmukit/tools/measure/experiment/run.hpp"
-#include "pmukit/tools/profile/report.hpp"
 #include "pmukit/tools/python/convert.hpp"
 #include "pmukit/tools/validate/validate.hpp"
 
@@ -79,14 +78,6 @@ Tables call_validate(Object events, Object kernels, Object claims, const std::op
           scan.empty() ? "results" : "scan"};
 }
 
-Tables call_report(Object paths, Object by, std::size_t top, Object binaries) {
-  const ReportOptions options{.by = texts_of(by), .top = top};
-  return {unlocked([&options, files = texts_of(paths), folders = texts_of(binaries)] {
-            return report(files, options, folders);
-          }),
-          "rows"};
-}
-
 Tables call_run(Object path, Object output, Object machine, std::optional<std::uint64_t> seed) {
   const ExperimentRequest request{text_of(path), list_of(output), {.machine = list_of(machine)}, seed};
   return {unlocked([&] { return passing_signals_on([&] { return run_experiment(request); }); }), "results"};
@@ -110,10 +101,6 @@ void bind_commands(py::module_& module) {
   module.def("validate", call_validate, "events"_a = none, py::kw_only(), "kernels"_a = none, "claims"_a = none,
              "asm"_a = none, "init"_a = "", "expect"_a = none, "tolerance"_a = none, "scan"_a = "",
              "As `pmukit validate`.");
-  module.def("report", call_report, "paths"_a, py::kw_only(), "by"_a = "function", "top"_a = 0, "binaries"_a = none,
-             "As `pmukit report`.");
-  module.def("samples", read_samples, "path"_a, py::kw_only(), "by"_a = none, "binaries"_a = none,
-             "Every sample of a profile, as NumPy columns.");
   module.def("run", call_run, "path"_a, py::kw_only(), "output"_a = none, "machine"_a = none, "seed"_a = none,
              "As `pmukit run`.");
   module.def("merge", call_merge, "paths"_a, "As `pmukit merge`.");
@@ -128,4 +115,5 @@ PYBIND11_MODULE(pmukit, module) {
   pmukit::python::bind_results(module);
   pmukit::python::bind_counter(module);
   pmukit::python::bind_commands(module);
+  pmukit::python::bind_profiles(module);
 }

@@ -36,6 +36,7 @@ class Result:
     def __getitem__(self, key: str) -> Any: ...
     def __iter__(self) -> Iterator[dict[str, Any]]: ...
     def __len__(self) -> int: ...
+    def _repr_html_(self) -> str: ...
     def to_pandas(self, table: str | None = ...) -> pandas.DataFrame: ...
     def to_json(self) -> str: ...
     def to_csv(self) -> str: ...
@@ -133,12 +134,45 @@ def validate(events: _Texts | None = ..., *, kernels: _Texts | None = ..., claim
     """As `pmukit validate`."""
 
 
-def report(paths: _Paths, *, by: _Texts = ..., top: int = ..., binaries: _Paths | None = ...) -> Result:
+def record(events: _Texts | None = ..., *, output: _Path = ..., load_latency: int | None = ..., stores: bool = ...,
+           data: bool = ..., uncore: _Texts | None = ..., user_only: bool = ..., frequency: int | None = ...,
+           period: int | None = ..., call_graph: str | None = ..., allocations: bool = ..., buffer: int = ...,
+           pids: int | Iterable[int] | None = ...,
+           command: Sequence[_Path] | None = ..., workload: str | None = ..., duration: float | None = ...,
+           cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ..., seed: int = ...,
+           keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ..., event_files: _Paths | None = ...,
+           perfmon: _Path | None = ...) -> Result:
+    """As `pmukit record`."""
+
+
+def report(paths: _Paths, *, by: _Texts = ..., top: int = ..., sort: str = ..., inclusive: bool = ...,
+           events: _Texts | None = ..., where: _Texts | None = ..., min_latency: int | None = ...,
+           time: str | None = ..., binaries: _Paths | None = ...) -> Result:
     """As `pmukit report`."""
 
 
-def samples(path: _Path, *, by: _Texts | None = ..., binaries: _Paths | None = ...) -> Samples:
-    """Every sample of a profile, as NumPy columns."""
+def annotate(paths: _Paths, function: str, *,
+             events: _Texts | None = ..., where: _Texts | None = ..., min_latency: int | None = ...,
+             time: str | None = ..., binaries: _Paths | None = ...) -> Result:
+    """As `pmukit report --annotate`."""
+
+
+def folded(paths: _Paths, *, by: _Texts | None = ..., sort: str = ...,
+           events: _Texts | None = ..., where: _Texts | None = ..., min_latency: int | None = ...,
+           time: str | None = ..., binaries: _Paths | None = ...) -> str:
+    """As `pmukit report --format folded`. Its notes are warnings."""
+
+
+def page(paths: _Paths, *, by: _Texts = ..., top: int = ...,
+         events: _Texts | None = ..., where: _Texts | None = ..., min_latency: int | None = ...,
+         time: str | None = ..., binaries: _Paths | None = ...) -> str:
+    """The text that `pmukit report --html` writes."""
+
+
+def samples(path: _Path, *, by: _Texts | None = ...,
+            events: _Texts | None = ..., where: _Texts | None = ..., min_latency: int | None = ...,
+            time: str | None = ..., binaries: _Paths | None = ...) -> Samples:
+    """The chosen samples of a profile, as NumPy columns."""
 
 
 def run(path: _Path, *, output: _Path | None = ..., machine: str | None = ..., seed: int | None = ...) -> Result:

@@ -162,4 +162,8 @@ def test_the_stubs_describe_the_module(pmukit):
             continue
         keywords = {a.arg: None for a in node.args.args + node.args.kwonlyargs if f"{a.arg}: " not in real.__doc__}
         assert not keywords or "**kwargs" in real.__doc__
-        pmukit.topology(**{**keywords, "machine": SIM})
+        if "binaries" in keywords:
+            with pytest.raises(pmukit.BadInput, match="cannot read"):
+                pmukit.samples("/nonexistent", **keywords)
+        else:
+            pmukit.topology(**{**keywords, "machine": SIM})
