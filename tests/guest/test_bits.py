@@ -128,7 +128,10 @@ def test_a_sample_of_each_boxs_events(guest):
     events = box_sample(guest)
     (through_perf, kernels), (through_registers, ours) = by_both_routes(guest, 1, events)
     names = box_registers(guest.name)
-    assert box_settings(names, kernels) | LETS_ALL_PASS == box_settings(names, ours) | LETS_ALL_PASS
+    assert box_settings(names, kernels) <= box_settings(names, ours)
+    # The MSR route also runs a box's clock on a spare counter, which is one more control value for each type.
+    only_ours = [setting[:2] for setting in box_settings(names, ours) - box_settings(names, kernels) - LETS_ALL_PASS]
+    assert sorted(only_ours) == sorted({(unit, "control") for unit, _ in only_ours})
     assert len(events) > 10
 
     def counting(result):
