@@ -217,7 +217,8 @@ def test_a_recording_can_be_isolated(tmp_path):
 
 def test_events_that_share_counters_say_so(tmp_path):
     _, summary = simulate(tmp_path, "-e", "r81d0,r01d1,r02d1,r04d1,r08d1,r00c4")
-    assert "had a counter for 67% of the time" in summary["notes"][0]
+    # With SMT, Linux gives these six events only two of the four counters.
+    assert "had a counter for 33% of the time" in summary["notes"][0]
 
 
 def attributes(machine, *options):
