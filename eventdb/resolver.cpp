@@ -1,4 +1,5 @@
 #include "pmukit/eventdb/resolver.hpp"
+#include "pmukit/eventdb/free_running.hpp"
 
 #include <algorithm>
 
@@ -176,6 +177,7 @@ Resolver::Draft Resolver::draft_raw(std::string_view text, const Spelling& spell
 }
 
 std::vector<Resolver::Draft> Resolver::draft(std::string_view text) {
+  if (auto msr = free_running_event(text)) return {Draft{.event = std::move(*msr)}};
   if (auto software = software_event(text, options_.kernel_by_default)) return {Draft{.event = std::move(*software)}};
   Spelling spelling = parse_spelling(text);
   if (spelling.pmu == "core" && model_.hybrid) spelling.pmu = "cpu_core";  // pcm calls the other type atom.

@@ -24,6 +24,8 @@ struct NamedRegister {
 [[nodiscard]] std::optional<NamedRegister> find_register(std::uint32_t address);
 /// An address, or a name in any letter case, with or without its IA32_ or MSR_. An unknown address has no name.
 [[nodiscard]] NamedRegister parse_register(std::string_view text);
+/// Bad input if the register has no such field.
+[[nodiscard]] Field field_named(const NamedRegister& reg, std::string_view name);
 /// A number, or fields such as `event=0xcd,umask=1,usr,enable`.
 [[nodiscard]] std::uint64_t parse_register_value(const NamedRegister& reg, std::string_view text);
 

@@ -59,7 +59,8 @@ class CallerRun::Turn final : public Subject {
     run_.wants_more_ = false;
     while (!ended_ && interruption().signal == 0) {
       eventfd_t turns = 0;
-      ended_ = machine_.wait(run_.turn_ended_.get(), deadline) && eventfd_read(run_.turn_ended_.get(), &turns) == 0;
+      ended_ = machine_.wait(run_.turn_ended_.get(), deadline) && eventfd_read(run_.turn_ended_.get(), &turns) == 0 &&
+               !run_.answer();
       if (!ended_ && machine_.now() >= deadline) return false;
     }
     return true;
@@ -134,6 +135,7 @@ bool CallerRun::is_forked_copy() const { return getpid() != process_; }
 void CallerRun::enter(State state) {
   const std::lock_guard lock(mutex_);
   state_ = state;
+  question_ = {};
   changed_.notify_all();
 }
 
@@ -142,6 +144,28 @@ bool CallerRun::await_turn() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return state_ != State::preparing; });
   return state_ == State::counting;
+}
+
+Result CallerRun::ask(const std::function<Result()>& question) {
+  if (is_forked_copy()) return finish();
+  std::future<Result> reply;
+  if (const std::lock_guard lock(mutex_); state_ == State::counting) {
+    question_ = std::packaged_task<Result()>(question);
+    reply = question_.get_future();
+    eventfd_write(turn_ended_.get(), 1);
+  }
+  try {
+    if (reply.valid()) return reply.get();
+  } catch (const std::future_error&) {  // NOLINT(bugprone-empty-catch): the turn ended before it was answered.
+  }
+  throw Error(Fault::invalid, "the measurement has ended, so it cannot be read; stop() tells why");
+}
+
+bool CallerRun::answer() {
+  const std::lock_guard lock(mutex_);
+  if (!question_.valid()) return false;
+  std::exchange(question_, {})();
+  return true;
 }
 
 void CallerRun::end_turn() {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <exception>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -31,6 +32,8 @@ class CallerRun {
   [[nodiscard]] bool await_turn();
   /// Whether the caller is to run its code once more in this turn, since a duration is not yet over.
   [[nodiscard]] bool wants_more() const { return wants_more_ && !is_forked_copy(); }
+  /// Has the measuring thread answer a question, between its own steps of the present turn.
+  [[nodiscard]] Result ask(const std::function<Result()>& question);
   void end_turn();
   /// Waits for the result, or throws what the measurement threw.
   [[nodiscard]] Result finish();
@@ -41,6 +44,8 @@ class CallerRun {
 
   void measure(const MeasureOptions& where, const Job& job);
   void enter(State state);
+  /// False if nothing was asked.
+  bool answer();
   void unpin() const;
   [[nodiscard]] bool is_forked_copy() const;
 
@@ -57,6 +62,7 @@ class CallerRun {
   std::atomic<bool> wants_more_ = false;
   Result result_;
   std::exception_ptr error_;
+  std::packaged_task<Result()> question_;
   std::thread thread_;
 };
 

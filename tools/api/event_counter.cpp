@@ -20,6 +20,7 @@ class EventCounter::Backend {
   virtual void stop() = 0;
   virtual void close() {}
   [[nodiscard]] virtual Result result() = 0;
+  [[nodiscard]] virtual Result read() = 0;
 };
 
 namespace {
@@ -59,6 +60,7 @@ class OfThread final : public EventCounter::Backend {
   void start() override {
     if (!counters_ || counters_->lost() != 0 || owner_ != thread_identity()) open();
     std::ignore = births_->take_births();
+    started_others_ = false;
     time_ = host_->machine().now();
     caller_->release();
     counters_->read_before(before_);
@@ -70,7 +72,16 @@ class OfThread final : public EventCounter::Backend {
     counters_->read_after(after_);
     time_ = host_->machine().now() - time_;
     lost_ = counters_->lost();
-    started_others_ = births_->take_births();
+    started_others_ = births_->take_births() || started_others_;
+  }
+
+  // Its events never stop, so a read is a stop that leaves the start where it was.
+  [[nodiscard]] Result read() override {
+    const Nanoseconds started = time_;
+    stop();
+    Result so_far = result();
+    time_ = started;
+    return so_far;
   }
 
   [[nodiscard]] Result result() override {
@@ -116,7 +127,7 @@ class OfThread final : public EventCounter::Backend {
 
   /// A forked child that leaves the block on its way out has no part in the count.
   void stop_as_stranger() {
-    if (getpid() == process_) bad_input("a counter must be stopped by the thread that started it");
+    if (getpid() == process_) bad_input("a counter must be stopped or read by the thread that started it");
     lost_ = UINT32_MAX;
   }
 
@@ -156,6 +167,7 @@ class ThroughStat final : public EventCounter::Backend {
   void start() override {
     run_.emplace(*host_, request_.where, [this, request = request_](const MeasureOptions& where) mutable {
       request.where = where;
+      request.on_counting = [this](std::function<Result()> so_far) { so_far_ = std::move(so_far); };
       return stat(*host_, request);
     });
     if (!run_->await_turn()) stop();
@@ -169,10 +181,12 @@ class ThroughStat final : public EventCounter::Backend {
 
   void close() override { run_.reset(); }
   [[nodiscard]] Result result() override { return result_; }
+  [[nodiscard]] Result read() override { return run_ ? run_->ask(so_far_) : result_; }
 
  private:
   std::shared_ptr<Host> host_;
   StatRequest request_;
+  std::function<Result()> so_far_;
   std::optional<CallerRun> run_;
   Result result_;
 };
@@ -183,7 +197,7 @@ std::unique_ptr<EventCounter::Backend> choose_backend(std::string_view events, c
     bad_input(
         "a counter runs once from start to stop, so it takes no repeat, method, duration or command; stat() does");
   const auto host = std::make_shared<Host>(host_options_of(setup));
-  if (setup.cpus.empty() && setup.isolate.empty()) {
+  if (setup.cpus.empty() && setup.isolate.empty() && !request.where.conditions.any()) {
     auto of_thread = std::make_unique<OfThread>(host, request);
     if (of_thread->is_possible()) return of_thread;
   }
@@ -222,17 +236,20 @@ const Result& EventCounter::result() {
   return *result_;
 }
 
+Result EventCounter::read() { return running_ ? backend_->read() : result(); }
+
 double EventCounter::operator[](std::string_view name) {
+  const std::vector<Figure> figures = running_ ? backend_->read().figures : result().figures;
   // Where the kernel allows user mode only, the name has gained a suffix.
   for (const std::string& wanted : {std::string(name), fmt::format("{}{}", name, name.ends_with('/') ? "u" : ":u")}) {
-    for (const Figure& figure : result().figures) {
+    for (const Figure& figure : figures) {
       if (figure.scope != Scope::total() || !equal_ignoring_case(figure.name, wanted)) continue;
       if (figure.value) return static_cast<double>(*figure.value);
       throw Error(Fault::invalid, fmt::format("{} has no value: {}", figure.name, figure.status));
     }
   }
   std::vector<std::string> names;
-  for (const Figure& figure : result().figures) {
+  for (const Figure& figure : figures) {
     if (figure.scope == Scope::total()) names.push_back(figure.name);
   }
   bad_input("'{}' was not counted; there are {}", name, join(names, ", "));

@@ -38,6 +38,10 @@ struct Setup {
   std::vector<std::string> metrics{};                  ///< -M.
   std::string topdown{};
   std::vector<std::string> parameters{};  ///< --set.
+  std::string hold{};
+  std::vector<std::string> msr{};
+  std::string load{};
+  std::string load_rate{};
 };
 
 /// Counts events from start() to stop(), any number of times. Without Setup::cpus it counts the calling thread, with
@@ -57,8 +61,10 @@ class EventCounter {
 
   /// Of the last start() and stop(), with the tables of stat().
   [[nodiscard]] const Result& result();
-  /// The total of an event or metric. Throws if it was not measured, and says why.
+  /// The total of an event or metric; while it counts, the total so far. Throws if it was not measured, and says why.
   [[nodiscard]] double operator[](std::string_view name);
+  /// What has been counted since start(), with the tables of stat(). The counting goes on.
+  [[nodiscard]] Result read();
 
   class Backend;
 

@@ -58,6 +58,7 @@ MeasureOptions measure_options_of(const Setup& setup) {
                          .access = parse_route(setup.access),
                          .keep_watchdog = setup.keep_watchdog,
                          .isolate = setup.isolate};
+  options.conditions = {setup.hold, setup.msr, setup.load, setup.load_rate};
   options.subject.command = setup.command;
   options.subject.workload = setup.workload;
   if (setup.duration) options.subject.duration = parse_duration(fmt::to_string(*setup.duration), "duration");

@@ -90,7 +90,7 @@ Chart histogram(const Reduction& reduction, const ReducedEvent& event) {
 
 /// A row of a sweep's table, in percent. Without an interval its ends are the share itself.
 struct SweepMark {
-  double from, to, share, low, high;
+  double from, to, share, low, high, fitted;
 };
 
 std::vector<SweepMark> marks_of(const Table& table, const char* from, const char* to) {
@@ -100,8 +100,10 @@ std::vector<SweepMark> marks_of(const Table& table, const char* from, const char
     const auto share = cell("share");
     if (!share) continue;
     const double start = cell(from).value_or(0);
+    const bool has_fit = table.columns.back().name == "fitted";
     marks.push_back({start, cell(to).value_or(2 * std::max(start, 1.0)), 100 * *share,
-                     100 * cell("low").value_or(*share), 100 * cell("high").value_or(*share)});
+                     100 * cell("low").value_or(*share), 100 * cell("high").value_or(*share),
+                     100 * (has_fit ? cell("fitted") : share).value_or(*share)});
   }
   return marks;
 }
@@ -110,11 +112,33 @@ void add_marks(Chart& chart, ChartFrame& frame, const char* name, std::vector<Sw
   chart.add("${} << END", name);
   for (SweepMark& mark : marks) {
     if (frame.x.logarithmic) mark.from = std::max(mark.from, 1.0), mark.to = std::max(mark.to, 1.0);
-    chart.add("{} {} {:.5g} {:.5g} {:.5g}", mark.from, mark.to, mark.share, mark.low, mark.high);
+    chart.add("{} {} {:.5g} {:.5g} {:.5g} {:.5g}", mark.from, mark.to, mark.share, mark.low, mark.high, mark.fitted);
     frame.x = {std::min(frame.x.low, mark.from), std::max(frame.x.high, mark.to), frame.x.logarithmic};
     frame.y = {std::min(frame.y.low, mark.low * 1.04), std::max(frame.y.high, mark.high * 1.04)};
   }
   chart.add("END");
+}
+
+/// Nanoseconds along the top, and a line at each percentile.
+void add_time_and_percentiles(Chart& chart, const ChartFrame& frame, const Result& sweep) {
+  if (const auto hz = Value(sweep.facts)["machine"]["core_hz"].number()) {
+    std::vector<std::string> marks;
+    for (const int power : {1, 10, 100, 1000, 10000}) {
+      for (const int ns : {power, 2 * power, 5 * power})
+        marks.push_back(fmt::format("'{} ns' {:.6g}", ns, ns * *hz / second));
+    }
+    chart.add("set x2range [{:.8g}:{:.8g}]; set logscale x2 2; set x2tics ({}); unset mx2tics; set border 7",
+              frame.x.low, frame.x.high, join(marks, ", "));
+  }
+  const Table& summary = sweep.table("summary");
+  double label_y = frame.top;
+  for (const auto& row : summary.rows) {
+    const auto cycles = row[summary.column("cycles")].number();
+    const std::string name = row[summary.column("name")].text();
+    if (!cycles || name == "mean") continue;
+    chart.add("set arrow from {0:.6g}, graph 0 to {0:.6g}, graph 1 nohead dt 3 lc rgb '#555555' front", *cycles);
+    add_text(chart, frame.pixel_x(*cycles) + 4, label_y += 15, name, "left textcolor rgb '#555555'");
+  }
 }
 
 }  // namespace
@@ -129,8 +153,8 @@ Chart sweep_chart(const Result& sweep) {
   const bool latency = !bins.empty();
   Chart chart = start_chart(latency ? "Load latency" : "Count over " + field,
                             sweep.heading.empty() ? "" : sweep.heading[0], sweep.simulated);
-  ChartFrame frame{.top = 90, .x = {points[0].from + 1, points[0].from, latency}, .y = {0, 1}};
-  chart.add("# From, to, and in percent the share and its 95% interval.");
+  ChartFrame frame{.top = latency ? 110.0 : 90.0, .x = {points[0].from + 1, points[0].from, latency}, .y = {0, 1}};
+  chart.add("# From, to, and in percent the share, its 95% interval and its fit.");
   add_marks(chart, frame, "points", points);
   if (latency) add_marks(chart, frame, "bins", bins);
   const double margin = std::max((frame.x.high - frame.x.low) * 0.03, 0.5);
@@ -143,16 +167,20 @@ Chart sweep_chart(const Result& sweep) {
             gnuplot_string(latency ? "latency (core cycles); the last bin has no upper end" : field),
             gnuplot_string(latency ? fmt::format("share of the loads slower than {} cycles (%)", reference)
                                    : fmt::format("count, as a share of that at {} (%)", reference)));
-  chart.add("plot \\");
-  if (latency) {
-    chart.add(
-        "  $bins using 1:3:1:2:(0):3 with boxxyerror fs solid border rgb '#ffffff' fc rgb '{}' title 'between "
-        "thresholds', \\",
-        series_colour(4));
-    chart.add("  $bins using (sqrt($1 * $2)):3:4:5 with yerrorbars ps 0 lc rgb '#000000' title '95% interval', \\");
+  if (!latency) {
+    chart.add("plot $points using 1:3:4:5 with yerrorlines lw 2 pt 7 ps 0.6 lc rgb '{}' title 'with its 95% interval'",
+              series_colour(0));
+    return chart;
   }
-  chart.add("  $points using 1:3:4:5 with yerrorlines lw 2 pt 7 ps 0.6 lc rgb '{}' title '{}'", series_colour(0),
-            latency ? "slower than the threshold" : "with its 95% interval");
+  add_time_and_percentiles(chart, frame, sweep);
+  chart.add(
+      "plot $bins using 1:6:1:2:(0):6 with boxxyerror fs solid border rgb '#ffffff' fc rgb '{}' title 'between "
+      "thresholds', \\",
+      series_colour(4));
+  chart.add("  $points using 1:6 with lines lw 2.5 lc rgb '{}' title 'slower than the threshold', \\",
+            series_colour(0));
+  chart.add(
+      "  $points using 1:3:4:5 with yerrorbars pt 7 ps 0.35 lc rgb '#444444' title 'measured, with 95% interval'");
   return chart;
 }
 

@@ -56,22 +56,29 @@ Options pid_option() {
 }
 
 Options measure_options() {
-  return Options{{"cpus,C", "CPUS",
-                  "pin to these CPUs and count all that runs on them: 0-3,8  0-7:2  all  S1  S1:0-3  apic:0x20"},
-                 {"workload", "NAME[:SIZE]", "measure a built-in workload, such as chase:64M, stream:1G or mixed"},
-                 {"asm", "TEXT",
-                  "a workload of your own, in Intel syntax, or @FILE; counts are per copy. r14, rsi, rdi and rbp point "
-                  "to memory"},
-                 {"init", "TEXT", "what runs once before it, or @FILE"},
-                 {"size", "SIZE", "its memory at r14; 1M by default"},
-                 {"unroll", "N", "its copies in the loop; 32 by default"},
-                 {"duration", "SECONDS", "measure for this long"},
-                 {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
-                 {"isolate", "MODES", "single-thread, one-core, no-prefetch; undone at the end"},
-                 {"thread-filter", nullptr, "count CBo or CHA events for the one CPU of -C"},
-                 {"keep-watchdog", nullptr, "work around the NMI watchdog instead of pausing it"},
-                 {"as-root", nullptr, "under sudo, run the command as root"},
-                 {"seed", "N", "for random orders and the simulator"}} +
+  return Options{
+             {"cpus,C", "CPUS",
+              "pin to these CPUs and count all that runs on them: 0-3,8  0-7:2  all  S1  S1:0-3  apic:0x20"},
+             {"workload", "NAME[:SIZE]",
+              "measure a built-in workload, such as mixed, stream:1G or chase:64M,node=remote,pages=2M"},
+             {"asm", "TEXT",
+              "a workload of your own, in Intel syntax, or @FILE; counts are per copy. r14, rsi, rdi and rbp point "
+              "to memory"},
+             {"init", "TEXT", "what runs once before it, or @FILE"},
+             {"size", "SIZE", "its memory at r14; 1M by default"},
+             {"unroll", "N", "its copies in the loop; 32 by default"},
+             {"duration", "SECONDS", "measure for this long"},
+             {"access", "ROUTE", "auto (the default), msr, msr-safe or perf"},
+             {"isolate", "MODES", "single-thread, one-core, no-prefetch; undone at the end"},
+             {"hold", "CONDITIONS", "core=2.0GHz, uncore=2.4GHz, no-turbo, no-sleep; checked, and undone at the end"},
+             {"msr", "ASSIGNMENT", "hold a register for the run: REG=VALUE, REG.FIELD=VALUE or REG[HIGH:LOW]=VALUE",
+              true},
+             {"load", "CPUS", "these CPUs read memory meanwhile; 'others' is the other cores of the socket"},
+             {"load-rate", "BYTES", "the most that they read in a second, such as 40G"},
+             {"thread-filter", nullptr, "count CBo or CHA events for the one CPU of -C"},
+             {"keep-watchdog", nullptr, "work around the NMI watchdog instead of pausing it"},
+             {"as-root", nullptr, "under sudo, run the command as root"},
+             {"seed", "N", "for random orders and the simulator"}} +
          catalogue_options() + machine_options() + trace_options();
 }
 
@@ -139,6 +146,8 @@ MeasureOptions measure_options_from(const Arguments& arguments, const Output& ou
   if (arguments.has("duration")) options.subject.duration = parse_duration(arguments.text("duration"), "--duration");
   options.subject.assembly = assembly_from(arguments);
   options.subject.pids = pids_of(arguments);
+  options.conditions = {arguments.text("hold"), arguments.all("msr"), arguments.text("load"),
+                        arguments.text("load-rate")};
   options.subject.as_root = arguments.has("as-root");
   options.subject.output_to_stderr = output.owns_stdout();
   return options;

@@ -43,11 +43,12 @@ const Registration msr_read_registration({"msr read", "Read MSRs by name or addr
                                           "sudo pmukit msr read -C 0-3 PERFEVTSEL0 0x3f6\n"
                                           "sudo pmukit msr read pci:0000:7f:12.1:0xd8 mmio:0xfedcd858/64",
                                           run_msr_read});
-const Registration msr_write_registration({"msr write", "Write registers for good, or for as long as a command runs",
-                                           "REG=VALUE...", true, msr_write_options,
-                                           "sudo pmukit msr write -C 2 PERFEVTSEL0=event=0xc0,usr,enable\n"
-                                           "sudo pmukit msr write -C 2 0x1a4=0xf -- ./bench",
-                                           run_msr_write});
+const Registration msr_write_registration(
+    {"msr write", "Write registers for good, or for as long as a command runs", "REG=VALUE...", true, msr_write_options,
+     "sudo pmukit msr write -C 2 PERFEVTSEL0=event=0xc0,usr,enable\n"
+     "sudo pmukit msr write -C 0 UNCORE_RATIO_LIMIT.max_ratio=24 '0x620[14:8]=24'\n"
+     "sudo pmukit msr write -C 2 0x1a4=0xf -- ./bench",
+     run_msr_write});
 const Registration msr_decode_registration({"msr decode", "Show the fields of a register's value", "REG=VALUE...",
                                             false, output_options, "pmukit msr decode 0x189=0x4301cd", run_msr_decode});
 

@@ -60,6 +60,7 @@ int run_sweep(const Arguments& arguments) {
 const Registration sweep_registration(
     {"sweep", "Count at each load-latency threshold, or over any field of an event", nullptr, true, sweep_options,
      "sudo pmukit sweep --thresholds 4..1024:x2 -C 2 -- ./app\n"
+     "sudo pmukit sweep -C 2 --workload chase:1G,node=remote,pages=2M --hold core=2.0GHz -o remote.json\n"
      "pmukit sweep --from app.data --plot latency.pdf\n"
      "pmukit sweep --machine sim:haswell-ep --thresholds auto --workload mixed\n"
      "pmukit sweep --machine sim:haswell-ep -e r010e --over cmask=1..4 --workload mixed",

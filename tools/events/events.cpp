@@ -1,4 +1,5 @@
 #include "pmukit/tools/events/events.hpp"
+#include "pmukit/eventdb/free_running.hpp"
 
 #include <algorithm>
 
@@ -86,6 +87,9 @@ Result list_events(const ModelEvents& events, const std::vector<std::string>& pa
   std::erase_if(
       all, [](const Event& event) { return event.unit.empty() && event.source != "intel" && event.source != "user"; });
   for (const std::string& name : software_event_names()) {
+    if (wanted(name)) all.push_back(catalogue.inspect(name).front());
+  }
+  for (const std::string& name : free_running_event_names()) {
     if (wanted(name)) all.push_back(catalogue.inspect(name).front());
   }
   for (const EnergyDomain& domain : energy_domains) {

@@ -1,6 +1,6 @@
 #include "pmukit/tools/inspect/registers.hpp"
 
-#include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/assignment.hpp"
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/named_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -12,26 +12,10 @@
 namespace pmukit {
 namespace {
 
-struct Assignment {
-  NamedRegister reg;
-  std::uint64_t value = 0;
-
-  [[nodiscard]] std::uint64_t reserved_bits() const {
-    std::uint64_t rest = value;
-    for (const Field& field : reg.fields) rest &= ~field.mask();
-    return rest;
-  }
-};
-
 std::vector<Assignment> parse_assignments(std::span<const std::string> texts) {
   if (texts.empty()) bad_input("give REG=VALUE, such as 0x3f6=32 or PERFEVTSEL0=event=0xc0,usr,enable");
   std::vector<Assignment> all;
-  for (const std::string_view text : texts) {
-    const std::size_t equals = text.find('=');
-    if (equals == std::string_view::npos) bad_input("'{}' is not REG=VALUE", text);
-    const NamedRegister reg = parse_register(text.substr(0, equals));
-    all.push_back({reg, parse_register_value(reg, text.substr(equals + 1))});
-  }
+  for (const std::string& text : texts) all.push_back(parse_assignment(text));
   return all;
 }
 
@@ -45,16 +29,6 @@ void expect_harmless(const Assignment& assignment) {
     bad_input("{:#x} sets reserved bits of {} ({:#x}). Add --force to write them", assignment.value, reg.name,
               assignment.reserved_bits());
   }
-}
-
-Control control_for(const Topology& topology, const NamedRegister& reg, CpuId cpu) {
-  Control control{.reg = msr(cpu, reg.address),
-                  .name = reg.name,
-                  .kind = reg.kind,
-                  .shared_by = topology.sharers(cpu, reg.sharing)};
-  control.verified = !reg.name.empty();  // An unknown register may well read back as something else.
-  if (reg.address - ia32::pmc0 < 8) control.sign_extends_to = 48;
-  return control;
 }
 
 Result registers_result(Host& host, Table table) {
@@ -82,19 +56,22 @@ Result apply_writes(Engine& engine, const Plan& plan, bool temporary) {
                {"status", Show::sparse},
                {"fields", Show::sparse}}};
   std::vector<std::string> problems;
+  std::map<Register, std::uint64_t> whole_values;
   for (const Write& write : plan.set_up) {
     const Register& reg = write.control.reg;
     const auto old = session.old_value(reg);
+    std::uint64_t& value = whole_values.try_emplace(reg, old.value_or(0)).first->second;
+    value = (value & ~write.control.mask) | write.value;
     session.write_or_refuse({&write, 1});
     const auto mismatches = session.verify({&reg, 1});
-    const bool swallowed = !write.control.verified && old != write.value && host.bus().try_read(reg) == old;
+    const bool swallowed = !write.control.verified && old != value && host.bus().try_read(reg) == old;
     const Status status = !mismatches.empty() ? mismatches[0].status : swallowed ? Status::write_ignored : Status::ok;
     if (status != Status::ok && problems.empty()) {
       problems.push_back(swallowed ? describe_register(reg, "") + " still reads its old value: the write did not take"
                                    : mismatches[0].message);
     }
     table.rows.push_back({reg.device, hex(reg.address), write.control.name, old ? Value(hex(*old)) : Value(),
-                          hex(write.value), to_string(status), write.fields});
+                          hex(value), to_string(status), describe_value(reg.address, value)});
   }
   Result result = registers_result(host, std::move(table));
   result.invalid = !problems.empty();
@@ -142,9 +119,7 @@ Result write_registers(Host& host, std::span<const std::string> assignments, con
   if (temporary) check_subject(host, where.subject, cpus);
   Plan plan;
   for (const Assignment& one : all) {
-    for (const CpuId cpu : cpus)
-      plan.set_up.push_back(
-          {control_for(host.topology(), one.reg, cpu), one.value, describe_value(one.reg.address, one.value)});
+    for (const CpuId cpu : cpus) plan.set_up.push_back(one.on(cpu, host.topology().sharers(cpu, one.reg.sharing)));
   }
 
   const Placement placement{.pinned = temporary ? cpus : std::vector<CpuId>()};
@@ -157,6 +132,7 @@ Result decode_registers(std::span<const std::string> assignments) {
   for (const Assignment& one : parse_assignments(assignments)) {
     if (one.reg.name.empty()) bad_input("pmukit does not know the fields of MSR {:#x}", one.reg.address);
     for (const Field& field : one.reg.fields) {
+      if ((field.mask() & one.mask) == 0) continue;
       const std::string bits =
           field.width == 1 ? std::to_string(field.low) : fmt::format("{}:{}", field.low + field.width - 1, field.low);
       table.rows.push_back(

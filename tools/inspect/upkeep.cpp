@@ -7,15 +7,15 @@
 namespace pmukit {
 
 Result run_isolated(Host& host, const MeasureOptions& where) {
-  if (!parse_isolation(where.isolate).any())
-    bad_input("say how to isolate: --isolate single-thread, one-core or no-prefetch");
+  if (!parse_isolation(where.isolate).any() && !where.conditions.any())
+    bad_input("say how to isolate: --isolate single-thread, one-core or no-prefetch; or give --hold, --msr or --load");
   Result result = measure(host, where, place(host, where), {}, [](Engine& engine) {
     const auto subject = engine.launch();
     engine.admit({});
     Instrument nothing;
     return Result{.command_status = engine.run({}, *subject, nothing).outcome.status};
   });
-  result.heading.clear();
+  result.heading.erase(result.heading.begin());  // Nothing was counted.
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pmukit/msr/perf_attr.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count_tables.hpp"
@@ -61,6 +62,15 @@ void divide_by_laps(Measurement& run, Nanoseconds laps) {
   for (auto* time : {&run.outcome.cpu_time, &run.busy}) {
     if (*time) **time /= laps;
   }
+}
+
+/// A workload times itself, so it has something to say on a machine with no counters too.
+std::vector<std::string> usual_events(Host& host, const SubjectSpec& subject) {
+  const auto has_pmu = [&](const Core& core) {
+    return core.has_pmu || find_perf_pmu(host.machine(), core.pmu.perf_name);
+  };
+  if (!subject.workload.empty() && !has_pmu(host.cores().front())) return {"task-clock"};
+  return {"cycles", "instructions"};
 }
 
 class Stat {
@@ -131,11 +141,25 @@ class Stat {
   Measurement count_once(std::optional<std::size_t> only_pass) {
     CountOptions options{.only_pass = only_pass, .interval = request_.interval};
     options.on_interval = [&](const Measurement& interval, Nanoseconds time) { report_interval(interval, time); };
+    if (request_.on_counting)
+      options.on_counting = [&](const auto& so_far) {
+        request_.on_counting([this, so_far] { return result_of(so_far()); });
+      };
     options.seed = engine_.host().options().seed + launches_;
     const auto subject = per_copy_ ? nullptr : launch(engine_.host(), subject_, engine_.placement().pinned);
     if (launches_++ == 0) engine_.admit(tracks_);
     if (per_copy_) return per_copy_->count(selection_, tracks_, only_pass.value_or(0));
     return request_.steps.count(engine_, selection_, tracks_, *subject, options);
+  }
+
+  [[nodiscard]] Result result_of(const Measurement& part) const {
+    Counts counts;
+    counts.add(selection_, part.readings);
+    Result result{.facts = {{"seconds", in_seconds(part.elapsed)}},
+                  .heading = {engine_.heading()},
+                  .simulated = engine_.host().machine().simulated()};
+    add_count_tables(result, selection_, metrics_, counts, part.elapsed);
+    return result;
   }
 
   void report_interval(const Measurement& interval, Nanoseconds time) {
@@ -218,7 +242,7 @@ Method parse_method(std::string_view text) { return Method(parse_choice(text, "-
 
 ChosenEvents choose_events(Host& host, const StatRequest& request, const Placement& placement) {
   std::vector<std::string> texts = split_all_events(request.events);
-  if (request.events.empty() && request.groups.names.empty()) texts = {"cycles", "instructions"};
+  if (request.events.empty() && request.groups.names.empty()) texts = usual_events(host, request.where.subject);
   ChosenEvents chosen{select_events(host, texts, placement)};
   chosen.metrics = select_metrics(host, request.groups, placement, chosen.selection);
   note_doubtful_codes(host, chosen.selection);

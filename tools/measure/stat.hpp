@@ -45,6 +45,8 @@ struct StatRequest {
   /// Gets the table "intervals", with the rows of one interval, and with groups "interval_metrics" too.
   std::function<void(const Result&)> on_interval;
   StatSteps steps;
+  /// Gets a way to the counts so far, as CountOptions::on_counting does.
+  std::function<void(std::function<Result()> so_far)> on_counting;
 };
 
 /// Tables: "readings" per CPU or box, "sockets" for boxes, "totals", "metrics", and "events" with the encodings.

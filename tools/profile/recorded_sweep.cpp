@@ -9,7 +9,7 @@
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/msr/support/value_list.hpp"
 #include "pmukit/tools/profile/reduction.hpp"
-#include "pmukit/tools/results/curve.hpp"
+#include "pmukit/tools/results/latency_fit.hpp"
 
 namespace pmukit {
 namespace {
@@ -23,6 +23,20 @@ Share sampled_share(std::uint64_t part, std::uint64_t whole) {
   const double centre = (share + z * z / (2 * n)) / scale;
   const double spread = z * std::sqrt(share * (1 - share) / n + z * z / (4 * n * n)) / scale;
   return {share, std::clamp(centre - spread, 0.0, share), std::clamp(centre + spread, share, 1.0)};
+}
+
+/// The samples have every latency, so no bin is wider than one cycle.
+std::vector<LatencyFigure> summary_of(const Distribution& latencies, std::uint64_t recorded) {
+  const std::uint64_t all = latencies.total();
+  std::vector<CurvePoint> points;
+  std::uint64_t slower = all;
+  for (const auto& [latency, samples] : latencies.counts) {
+    if (!points.empty() && points.back().threshold == latency) points.pop_back();
+    if (latency > recorded + 1) points.push_back({latency - 1, slower, sampled_share(slower, all)});
+    slower -= samples;
+    points.push_back({latency, slower, sampled_share(slower, all)});
+  }
+  return LatencyFit(recorded, points).summary();
 }
 
 const ReducedEvent& only_load_event(const Reduction& reduction, const std::string& path) {
@@ -78,11 +92,10 @@ Result sweep_profile(const std::string& path, const std::string& thresholds, con
     bad_input("{} holds only loads slower than {} cycles; choose thresholds from there up", path, recorded);
   for (CurveBin& bin : bins) bin.share = sampled_share(slower(bin.from) - (bin.to ? slower(*bin.to) : 0), all);
 
-  result.tables = {points_table(points), bins_table(bins)};
+  result.tables =
+      latency_tables({recorded, points, bins, std::nullopt, "sampled loads"}, summary_of(latencies, recorded));
   for (std::size_t i = 0; i < too_low; ++i)
     result.tables[0].rows[i][result.tables[0].column("status")] = "not_recorded";
-  result.tables[0].title = "Share of the sampled loads slower than each threshold (core cycles), with 95% intervals";
-  result.tables[1].title = "Share of the sampled loads between thresholds";
   result.heading.push_back(
       printable(fmt::format("{}: {} samples of loads slower than {} cycles", event.name, all, recorded)));
   result.facts.insert(result.facts.end(), {{"field", "ldlat"},

@@ -192,7 +192,11 @@ Setup setup_of(const py::kwargs& keywords) {
                                               {"seed", &Setup::seed},
                                               {"keep_watchdog", &Setup::keep_watchdog},
                                               {"event_files", &Setup::event_files},
-                                              {"perfmon", &Setup::perfmon}};
+                                              {"perfmon", &Setup::perfmon},
+                                              {"hold", &Setup::hold},
+                                              {"msr", &Setup::msr},
+                                              {"load", &Setup::load},
+                                              {"load_rate", &Setup::load_rate}};
   Setup setup;
   for (const auto& keyword : keywords) {
     const std::string name = py::str(keyword.first);

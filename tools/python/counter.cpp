@@ -51,6 +51,12 @@ void bind_counter(py::module_& module) {
   def_edge<EventCounter, start_counter, true>(counter, "__enter__");
   def_edge<EventCounter, leave_counter>(counter, "__exit__", METH_VARARGS);
   counter.def("close", &EventCounter::close)
+      .def(
+          "read",
+          [](EventCounter& self) {
+            return Tables{self.read(), "totals"};
+          },
+          "The counts so far; the counting goes on.")
       .def("__getitem__", &EventCounter::operator[], py::arg("name"))
       .def_property_readonly("result", [](EventCounter& self) {
         return Tables{self.result(), "totals"};

@@ -1,11 +1,16 @@
 #include <pybind11/functional.h>
 
 #include "pmukit/tools/api/setup.hpp"
+#include "pmukit/tools/chart/gnuplot.hpp"
+#include "pmukit/tools/chart/latency_charts.hpp"
+#include "pmukit/tools/chart/line_chart.hpp"
 #include "pmukit/tools/events/events.hpp"
 #include "pmukit/tools/inspect/topology_result.hpp"
 #include "pmukit/tools/measure/cluster/merge.hpp"
 #include "pmukit/tools/measure/experiment/run.hpp"
+#include "pmukit/tools/measure/experiment/run_lines.hpp"
 #include "pmukit/tools/python/convert.hpp"
+#include "pmukit/tools/results/comparison.hpp"
 #include "pmukit/tools/validate/validate.hpp"
 
 namespace pmukit::python {
@@ -24,6 +29,20 @@ Work work_of(Object callable) {
     callable();
   };
 }
+
+/// The chart of `plot=`, if there is one. Made before the work, it stops a run whose chart could not be written.
+class Drawing {
+ public:
+  explicit Drawing(Object path) {
+    if (!path.is_none()) file_.emplace(text_of(path));
+  }
+  void write(const std::function<Chart()>& make) {
+    if (file_) file_->write(make());
+  }
+
+ private:
+  std::optional<PlotFile> file_;
+};
 
 Tables get_topology(bool uncore, const py::kwargs& keywords) {
   Host host(host_options_of(setup_of(keywords)));
@@ -52,16 +71,17 @@ Tables call_stat_from(Object path, Object model, const py::kwargs& keywords) {
           "metrics"};
 }
 
-Tables call_sweep(Object work, Object thresholds, const std::string& event, const std::string& over,
+Tables call_sweep(Object work, Object thresholds, const std::string& event, const std::string& over, Object plot,
                   const py::kwargs& keywords) {
   const Work call = work_of(work);
   const Setup setup = setup_of(keywords);
   const std::string list = list_of(thresholds);
   if (!list.empty() && !over.empty()) bad_input("give thresholds or over, not both");
-  return {unlocked([&] {
-            return event.empty() && over.empty() ? sweep(call, list, setup) : sweep_over(call, event, over, setup);
-          }),
-          "points"};
+  Drawing drawing(plot);
+  Result result = unlocked(
+      [&] { return event.empty() && over.empty() ? sweep(call, list, setup) : sweep_over(call, event, over, setup); });
+  drawing.write([&] { return sweep_chart(result); });
+  return {std::move(result), "points"};
 }
 
 Tables call_validate(Object events, Object kernels, Object claims, const std::optional<std::string>& assembly,
@@ -78,9 +98,33 @@ Tables call_validate(Object events, Object kernels, Object claims, const std::op
           scan.empty() ? "results" : "scan"};
 }
 
-Tables call_run(Object path, Object output, Object machine, std::optional<std::uint64_t> seed) {
+Tables call_run(Object path, Object output, Object machine, std::optional<std::uint64_t> seed, Object plot,
+                const std::string& plot_x, Object plot_y) {
   const ExperimentRequest request{text_of(path), list_of(output), {.machine = list_of(machine)}, seed};
-  return {unlocked([&] { return passing_signals_on([&] { return run_experiment(request); }); }), "results"};
+  const PlotChoice choice{plot_x, texts_of(plot_y)};
+  Drawing drawing(plot);
+  Result result = unlocked([&] { return passing_signals_on([&] { return run_experiment(request); }); });
+  drawing.write([&] { return line_chart(experiment_lines(result, choice)); });
+  return {std::move(result), "results"};
+}
+
+/// Each is a file or a Result; a dict gives them names.
+Tables call_compare(Object given, Object plot) {
+  if (py::isinstance<py::str>(given)) throw py::type_error("compare takes a list or dict of results or files");
+  const bool is_named = py::isinstance<py::dict>(given);
+  std::vector<StoredResult> results;
+  for (const py::handle key : given) {
+    const py::object one = is_named ? py::object(given[key]) : py::reinterpret_borrow<py::object>(key);
+    const bool is_result = py::isinstance<Tables>(one);
+    const std::string label = is_result && !is_named ? fmt::format("result {}", results.size() + 1) : text_of(key);
+    results.emplace_back(
+        label, parse_json(is_result ? render(one.cast<const Tables&>().result, Format::json) : read_file(text_of(one)),
+                          label));
+  }
+  Drawing drawing(plot);
+  Result result = compare(results);
+  drawing.write([&] { return line_chart(comparison_lines(results)); });
+  return {std::move(result), "differences"};
 }
 
 Tables call_merge(Object paths) {
@@ -97,12 +141,14 @@ void bind_commands(py::module_& module) {
   module.def("stat", call_stat, "events"_a = none, "work"_a = none, "As `pmukit stat`, also of a callable.");
   module.def("stat_from", call_stat_from, "path"_a, py::kw_only(), "model"_a = none, "As `pmukit stat --from`.");
   module.def("sweep", call_sweep, "work"_a = none, "thresholds"_a = none, py::kw_only(), "event"_a = "", "over"_a = "",
-             "As `pmukit sweep`, also of a callable.");
+             "plot"_a = none, "As `pmukit sweep`, also of a callable.");
   module.def("validate", call_validate, "events"_a = none, py::kw_only(), "kernels"_a = none, "claims"_a = none,
              "asm"_a = none, "init"_a = "", "expect"_a = none, "tolerance"_a = none, "scan"_a = "",
              "As `pmukit validate`.");
   module.def("run", call_run, "path"_a, py::kw_only(), "output"_a = none, "machine"_a = none, "seed"_a = none,
-             "As `pmukit run`.");
+             "plot"_a = none, "plot_x"_a = "", "plot_y"_a = none, "As `pmukit run`.");
+  module.def("compare", call_compare, "results"_a, py::kw_only(), "plot"_a = none,
+             "As `pmukit compare`, also of Results.");
   module.def("merge", call_merge, "paths"_a, "As `pmukit merge`.");
 }
 

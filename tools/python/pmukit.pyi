@@ -69,6 +69,7 @@ class Counter:
     def start(self) -> None: ...
     def stop(self) -> None: ...
     def close(self) -> None: ...
+    def read(self) -> Result: ...
     def __enter__(self) -> "Counter": ...
     def __exit__(self, *exception: object) -> None: ...
     def __getitem__(self, name: str) -> float: ...
@@ -98,7 +99,9 @@ def count(events: _Texts | None = ..., *, groups: _Texts | None = ..., workload:
           metrics: _Texts | None = ..., topdown: int | str | None = ..., parameters: _Texts | None = ...,
           cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ..., seed: int = ...,
           keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ..., event_files: _Paths | None = ...,
-          perfmon: _Path | None = ...) -> Counter:
+          perfmon: _Path | None = ...,
+          hold: _Texts | None = ..., msr: _Texts | None = ..., load: _List | None = ...,
+          load_rate: str | int | None = ...) -> Counter:
     """A Counter of this thread, or with `cpus` of those CPUs."""
 
 
@@ -107,7 +110,9 @@ def stat(events: _Texts | None = ..., work: Callable[[], object] | None = ..., *
          command: Sequence[_Path] | None = ..., workload: str | None = ..., duration: float | None = ...,
          method: str = ..., repeat: int = ..., cpus: _List | None = ..., access: str = ...,
          isolate: _Texts | None = ..., seed: int = ..., keep_watchdog: bool = ..., machine: str = ...,
-         root: _Path | None = ..., event_files: _Paths | None = ..., perfmon: _Path | None = ...) -> Result:
+         root: _Path | None = ..., event_files: _Paths | None = ..., perfmon: _Path | None = ...,
+         hold: _Texts | None = ..., msr: _Texts | None = ..., load: _List | None = ...,
+         load_rate: str | int | None = ...) -> Result:
     """As `pmukit stat`, also of a callable."""
 
 
@@ -122,7 +127,9 @@ def sweep(work: Callable[[], object] | None = ..., thresholds: _List | None = ..
           workload: str | None = ..., duration: float | None = ..., method: str = ..., repeat: int = ...,
           cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ..., seed: int = ...,
           keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ..., event_files: _Paths | None = ...,
-          perfmon: _Path | None = ...) -> Result:
+          perfmon: _Path | None = ...,
+          hold: _Texts | None = ..., msr: _Texts | None = ..., load: _List | None = ...,
+          load_rate: str | int | None = ..., plot: _Path | None = ...) -> Result:
     """As `pmukit sweep`, also of a callable."""
 
 
@@ -130,7 +137,9 @@ def validate(events: _Texts | None = ..., *, kernels: _Texts | None = ..., claim
              asm: str | None = ..., init: str = ..., expect: float | None = ..., tolerance: float | None = ...,
              scan: str = ..., cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ...,
              seed: int = ..., keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ...,
-             event_files: _Paths | None = ..., perfmon: _Path | None = ...) -> Result:
+             event_files: _Paths | None = ..., perfmon: _Path | None = ...,
+             hold: _Texts | None = ..., msr: _Texts | None = ..., load: _List | None = ...,
+             load_rate: str | int | None = ...) -> Result:
     """As `pmukit validate`."""
 
 
@@ -175,8 +184,13 @@ def samples(path: _Path, *, by: _Texts | None = ...,
     """The chosen samples of a profile, as NumPy columns."""
 
 
-def run(path: _Path, *, output: _Path | None = ..., machine: str | None = ..., seed: int | None = ...) -> Result:
+def run(path: _Path, *, output: _Path | None = ..., machine: str | None = ..., seed: int | None = ...,
+        plot: _Path | None = ..., plot_x: str = ..., plot_y: _Texts | None = ...) -> Result:
     """As `pmukit run`."""
+
+
+def compare(results: Iterable[Result | _Path] | dict[str, Result | _Path], *, plot: _Path | None = ...) -> Result:
+    """As `pmukit compare`, also of Results."""
 
 
 def merge(paths: _Paths) -> Result:

@@ -10,12 +10,6 @@
 
 namespace pmukit {
 
-/// A latency in core cycles. What the thresholds do not reach is left out.
-struct LatencyFigure {
-  std::string_view name;
-  std::optional<double> cycles, low, high;
-};
-
 /// What the shares of a sweep say about the distribution behind them.
 class LatencyFit {
  public:

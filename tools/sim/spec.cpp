@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "pmukit/eventdb/cpu_index.hpp"
@@ -222,7 +223,7 @@ CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t suble
   const auto features = [&](std::string_view key) { return static_cast<std::uint32_t>(file.number_or(key, 0)); };
   switch (leaf) {
     case 0:
-      return vendor_leaf(*this, has_leaf_23 ? 0x23 : hybrid ? 0x1a : 0xb);
+      return vendor_leaf(*this, has_leaf_23 ? 0x23 : hybrid ? 0x1a : 0x16);
     case 1:
       return {signature, cpu.apic_id << 24, 1U << 15 | 1U << 2 | features("leaf_1_ecx"), 1U << 28 | 1U << 21};
     case 4:
@@ -237,6 +238,8 @@ CpuidLeaf Spec::cpuid(const SimCpu& cpu, std::uint32_t leaf, std::uint32_t suble
       if (subleaf > 1) return {0, 0, subleaf, cpu.apic_id};
       return {subleaf == 0 ? 1U : package_shift, subleaf == 0 ? 2U : 1U << package_shift, (subleaf + 1) << 8 | subleaf,
               cpu.apic_id};
+    case 0x16:
+      return {static_cast<std::uint32_t>(std::lround(ghz * 1000))};
     case 0x1a:
       return {cpu.spec->leaf_1a};
     case 0x23:

@@ -129,8 +129,8 @@ void PlacedMemory::get_large_pages(std::uint64_t bytes, const MemoryPlace& wante
   }
   if (!map_from_pool(bytes, page_bytes)) {
     refuse(
-        "the kernel has no {} pages of {} for the workload.\nAs root, write that number to "
-        "/sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages.",
+        "the kernel has no pages of {1} for the workload, which needs {0}.\nAs root, write that number to "
+        "/sys/kernel/mm/hugepages/hugepages-{2}kB/nr_hugepages.",
         mapped_bytes_ / page_bytes, page_bytes == huge_page_bytes ? "2M" : "1G", page_bytes >> 10);
   }
   touch(wanted.node);

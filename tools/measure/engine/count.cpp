@@ -56,6 +56,7 @@ class Counting final : public Instrument {
     meter_.start();
     started_ = part_start_ = machine_.now();
     for (Turns& turns : turns_) turns.slice_start = started_;
+    if (options_.on_counting) options_.on_counting([this] { return so_far(); });
   }
 
   void follow(Subject& subject) override {
@@ -221,6 +222,19 @@ class Counting final : public Instrument {
     part.elapsed = time_counted(part.readings, now - part_start_);
     engine_.judge(selection_, part.readings);
     return part;
+  }
+
+  /// It works on copies, so that the rounds go on as if nobody had looked.
+  [[nodiscard]] Measurement so_far() {
+    meter_.poll();
+    const Nanoseconds now = machine_.now();
+    meter_.verify();
+    const std::vector<Turns> untouched = turns_;
+    for (std::size_t track = 0; track < turns_.size(); ++track) end_slice(track, meter_.loaded(track), now);
+    Measurement whole{readings_over(&Turns::whole, now - started_), now - started_};
+    turns_ = untouched;
+    engine_.judge(selection_, whole.readings);
+    return whole;
   }
 
   void begin_part(Nanoseconds now) {

@@ -17,6 +17,8 @@ struct CountOptions {
   /// For a run that adapts, in place of `interval`. Called after each round with what was counted since it last
   /// answered. An answer names the events whose passes take turns from then on.
   std::function<std::optional<std::vector<std::size_t>>(const Measurement& stage)> on_round;
+  /// Gets a way to read the counters without stopping them, for use from within the subject's wait_until().
+  std::function<void(const std::function<Measurement()>& so_far)> on_counting;
 };
 
 /// For how long the counters ran by their own reads, which a busy machine cannot make late; else `otherwise`.

@@ -4,14 +4,17 @@
 
 #include <algorithm>
 
+#include "pmukit/eventdb/list_versions.hpp"
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/box_tracks.hpp"
 #include "pmukit/tools/measure/engine/busy_time.hpp"
+#include "pmukit/tools/measure/engine/conditions/hold.hpp"
 #include "pmukit/tools/measure/engine/debug_store.hpp"
 #include "pmukit/tools/measure/engine/exec_watch.hpp"
+#include "pmukit/tools/measure/engine/free_running_tracks.hpp"
 #include "pmukit/tools/measure/engine/thread_filter.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -123,7 +126,12 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
   for (const std::size_t event : events) take_note_of(selection.events[event]);
   const Subset software(selection, events, [](const auto& one) { return one.event.unit == software_unit; });
   if (!software.events.empty()) take(software, {{software_track(software.events, placement.counted)}});
-  if (const Subset boxes(selection, events, [](const auto& one) { return is_box_event(one.event); });
+  if (const Subset msrs(selection, events, [](const auto& one) { return one.event.unit == free_running_unit; });
+      !msrs.events.empty())
+    take(msrs, {{free_running_track(host_, placement, route_, msrs.events)}});
+  if (const Subset boxes(
+          selection, events,
+          [](const auto& one) { return is_box_event(one.event) && one.event.unit != free_running_unit; });
       !boxes.events.empty()) {
     take(boxes, box_tracks(host_, session_, placement, route_, boxes.events));
   }
@@ -147,6 +155,7 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
 
 void Engine::take_note_of(const Selected& counted) {
   (is_box_event(counted.event) ? counts_boxes_ : counts_cpus_or_process_) = true;
+  counts_listed_events_ = counts_listed_events_ || counted.event.unit != software_unit;
   if (!judges_events_) return;
   if (counts_load_latency(counted) && self_checks_.try_emplace(counted.core).second && counted.core->has_pmu &&
       !has_debug_store(host_, *counted.core)) {
@@ -167,7 +176,7 @@ void Engine::admit(std::span<const Track> tracks) {
     for (const Plan& plan : track) plans.push_back(&plan);
   }
   step_aside();
-  isolate_and_admit(std::move(plans));
+  hold_and_admit(std::move(plans));
   run_self_checks();
 }
 
@@ -187,25 +196,36 @@ SelfCheck Engine::self_check(const Core& core) const {
   return found != self_checks_.end() ? found->second.value_or(SelfCheck()) : SelfCheck();
 }
 
-void Engine::isolate_and_admit(std::vector<const Plan*> plans) {
-  if (isolation_ || !placement_.isolation.modes.any()) return session_.admit(plans);
-  // CPUs go offline before any register is saved, and come back after all are restored.
-  plans.insert(plans.begin(), &isolation_.emplace(plan_isolation(host_, placement_.isolation)));
-  note(placement_.isolation.describe(host_.topology()));
+void Engine::hold_and_admit(std::vector<const Plan*> plans) {
+  const Conditions& conditions = placement_.conditions;
+  const bool isolates = placement_.isolation.modes.any();
+  if (held_ || (!isolates && !conditions.hold.any() && conditions.registers.empty())) return session_.admit(plans);
+  // CPUs go offline before any clock is set or register saved, and come back after all are restored.
+  Plan& held = held_.emplace(isolates ? plan_isolation(host_, placement_.isolation) : Plan());
+  held.append(plan_conditions(host_, placement_));
+  plans.insert(plans.begin(), &held);
+  expect_no_rival_writes(conditions, held, plans);
+  if (isolates) note(placement_.isolation.describe(host_.topology()));
   session_.admit(plans);
-  session_.write_or_refuse(isolation_->set_up);
-  for (const std::string& fault : isolation_faults()) refuse("cannot isolate: {}", fault);
-  for (const Write& write : isolation_->set_up) prefetch_control_ = prefetch_control_.value_or(0) | write.value;
+  session_.write_or_refuse(held.set_up);
+  for (const std::string& fault : held_faults(Moment::just_set))
+    refuse("cannot {}: {}", isolates ? "isolate" : "hold the conditions", fault);
+  for (const Write& write : held.set_up) {
+    if (write.control.reg.address == ia32::prefetch_control)
+      prefetch_control_ = (prefetch_control_.value_or(0) & ~write.control.mask) | write.value;
+  }
 }
 
-std::vector<std::string> Engine::isolation_faults() {
+std::vector<std::string> Engine::held_faults(Moment moment) {
   std::vector<std::string> faults;
-  if (!isolation_ || !session_.is_open()) return faults;
-  for (const Write& write : isolation_->set_up) {
+  if (!held_ || !session_.is_open()) return faults;
+  for (const Write& write : held_->set_up) {
     for (const auto& mismatch : session_.verify({&write.control.reg, 1})) faults.push_back(mismatch.message);
   }
-  for (const Setting& setting : isolation_->settings) {
-    if (setting.value && host_.bus().read_setting(setting.path) != setting.value)
+  for (const Setting& setting : held_->settings) {
+    // The kernel shows a new limit of a clock only once a worker has applied it.
+    if (!setting.value || (setting.approximate && moment == Moment::just_set)) continue;
+    if (host_.bus().read_setting(setting.path) != setting.value)
       faults.push_back(fmt::format("{} is not {}", setting.path, *setting.value));
   }
   return faults;
@@ -231,20 +251,23 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   const std::span<const CpuId> watched = placement_.pinned.empty() ? placement_.pinned : placement_.counted;
   const auto busy_before = busy_time(machine, watched);
   if (purpose == Purpose::measurement) watch_exec(subject.target());
+  Subject& running = purpose == Purpose::measurement ? circumstances_.begin_run(subject) : subject;
   instrument.start();
   committed_ = committed_ || purpose == Purpose::measurement;
   const Nanoseconds started = machine.now();
-  subject.release();
+  running.release();
   if (exec_watch_) exec_watch_->note_exec();
-  instrument.follow(subject);
+  instrument.follow(running);
   Measurement measurement{.elapsed = machine.now() - started};
   measurement.readings = instrument.stop();
   if (exec_watch_) exec_watch_->note_stop();
+  circumstances_.end_run();
   if (const auto busy_after = busy_time(machine, watched); busy_after && busy_before)
     measurement.busy = *busy_after - *busy_before;
   // After a signal a command may take its time to end, and the machine must not wait for that.
   if (interruption().signal != 0) session_.finish();
   measurement.outcome = subject.finish();
+  if (purpose == Purpose::measurement) circumstances_.take_timing(measurement.outcome);
   end_exec_watch(measurement.outcome);
   judge(selection, measurement.readings);
   if (!measurement.outcome.flaw.empty() && !selection.events.empty()) {
@@ -309,8 +332,8 @@ std::string Engine::heading() const {
 }
 
 void Engine::restore(Result& result) {
-  for (const std::string& fault : isolation_faults()) {
-    note("the isolation did not last: " + fault);
+  for (const std::string& fault : held_faults(Moment::after_runs)) {
+    note(fmt::format("the {} did not last: {}", placement_.isolation.modes.any() ? "isolation" : "conditions", fault));
     result.invalid = true;
   }
   if (!session_.finish() || lost_command_) result.invalid = true;
@@ -319,7 +342,16 @@ void Engine::restore(Result& result) {
   for (std::string& text : session_.take_notes()) result.notes.push_back(std::move(text));
 }
 
-void Engine::describe(Result& result) const {
+Value Engine::versions() const {
+  Value::Map lists;
+  if (counts_listed_events_) {
+    for (const auto& [file, version] : intel_list_versions(host_.options().catalogue.perfmon_folder, host_.model()))
+      lists.emplace_back(file, Value::or_null(version));
+  }
+  return Value::Map{{"pmukit", PMUKIT_VERSION}, {"intel_lists", lists}};
+}
+
+void Engine::describe(Result& result) {
   Value::Map machine = host_.describe();
   machine.emplace_back("prefetchers", !prefetch_control_        ? Value()
                                       : prefetch_control_ == 0U ? "on"
@@ -327,7 +359,9 @@ void Engine::describe(Result& result) const {
   machine.emplace_back("access", route_name());
   machine.emplace_back("isolate", options_.isolate);
   machine.emplace_back("offline", Value::list_of(placement_.isolation.offline));
+  circumstances_.describe(machine, result);
   result.facts.insert(result.facts.begin(), {{"machine", machine},
+                                             {"version", versions()},
                                              {"command_line", Value::list_of(options_.command_line)},
                                              {"counted", counts_sockets() && !counts_cpus_or_process_ ? "sockets"
                                                          : placement_.one_thread                      ? "thread"

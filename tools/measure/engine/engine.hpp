@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "pmukit/tools/measure/engine/conditions/circumstances.hpp"
 #include "pmukit/tools/measure/engine/core_tracks.hpp"
 #include "pmukit/tools/measure/engine/routes.hpp"
 #include "pmukit/tools/measure/engine/self_check.hpp"
@@ -58,6 +59,7 @@ class Engine {
   [[nodiscard]] Session& session() { return session_; }
   [[nodiscard]] CoreTracks& core_tracks() { return core_tracks_; }
   [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] Circumstances& circumstances() { return circumstances_; }
   [[nodiscard]] Route route() const { return route_; }
   [[nodiscard]] bool last_resort() const { return fallback_ == Fallback::none; }
   [[nodiscard]] bool committed() const { return committed_; }
@@ -100,20 +102,23 @@ class Engine {
   /// "msr", or "msr+perf" when a process is counted beside boxes.
   [[nodiscard]] std::string route_name() const;
   [[nodiscard]] std::string heading() const;
-  /// Gives the result its machine, command line and heading.
-  void describe(Result& result) const;
+  /// Gives the result its machine, versions, command line and heading, once the last run is over.
+  void describe(Result& result);
   /// Restores the machine, and gives the result the notes.
   void restore(Result& result);
 
  private:
+  enum class Moment { just_set, after_runs };
+
+  [[nodiscard]] Value versions() const;
   void step_aside();
-  void isolate_and_admit(std::vector<const Plan*> plans);
+  void hold_and_admit(std::vector<const Plan*> plans);
   void run_self_checks();
   void watch_exec(const PerfTarget& target);
   void end_exec_watch(Outcome& outcome);
   void take_note_of(const Selected& counted);
   [[nodiscard]] bool counts_sockets() const { return counts_boxes_ && !thread_id_; }
-  [[nodiscard]] std::vector<std::string> isolation_faults();
+  [[nodiscard]] std::vector<std::string> held_faults(Moment moment);
 
   Host& host_;
   const MeasureOptions& options_;
@@ -125,11 +130,12 @@ class Engine {
   bool cores_through_perf_ = false;
   bool counts_cpus_or_process_ = false;
   bool counts_boxes_ = false;
+  bool counts_listed_events_ = false;
   bool lost_command_ = false;
   std::unique_ptr<ExecWatch> exec_watch_;  // While a command is measured as a process.
   std::optional<std::uint64_t> prefetch_control_;
   std::vector<CpuId> bound_before_;
-  std::optional<Plan> isolation_;
+  std::optional<Plan> held_;  // The isolation and the conditions.
   std::optional<int> thread_id_;
   std::map<const Core*, std::optional<SelfCheck>> self_checks_;  // Nothing while one is still to be run.
   std::map<const Core*, SelfCheck> liveness_;
@@ -139,6 +145,7 @@ class Engine {
   std::vector<std::string> notes_;
   Nanoseconds time_interrupted_ = 0;
   Nanoseconds time_in_turns_ = 0;
+  Circumstances circumstances_{host_, options_, placement_, route_};
 };
 
 /// Runs `body` on the first route that can count the selection, and describes the machine in its result.

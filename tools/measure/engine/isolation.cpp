@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "pmukit/msr/assignment.hpp"
 #include "pmukit/msr/attributes.hpp"
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
@@ -43,8 +44,10 @@ bool has_perf_events(const std::string& process) {
 }
 
 void expect_vacant(Host& host, const Isolation& isolation) {
+  std::set<std::string> placed_elsewhere;  // Runs of pmukit whose journals tell their CPUs.
   for (const FoundJournal& other : find_journals(host.machine())) {
     if (!other.live || !other.changes) continue;
+    if (!other.changes->registers.empty()) placed_elsewhere.insert(std::to_string(other.changes->pid));
     for (const SavedRegister& saved : other.changes->registers) {
       const Register& reg = saved.control.reg;
       if (reg.space != Space::msr || !holds_cpu(isolation.offline, static_cast<CpuId>(reg.device))) continue;
@@ -62,7 +65,7 @@ void expect_vacant(Host& host, const Isolation& isolation) {
           fmt::format("someone is counting on CPU {}, which would go offline:\n{}", cpu, join(usage.owners, "\n")));
   }
   for (const std::string& process : isolation.modes.force ? std::vector<std::string>() : other_processes(host)) {
-    if (!has_perf_events(process)) continue;
+    if (placed_elsewhere.contains(process) || !has_perf_events(process)) continue;
     throw Busy(fmt::format(
         "process {} ({}) has perf events, and those on a CPU that goes offline are lost for good.\n"
         "The kernel does not tell their CPUs. If none is on {}, add 'force' to --isolate.",
@@ -155,7 +158,7 @@ std::string Isolation::describe(const Topology& topology) const {
   }
   if (!stuck.empty())
     text += fmt::format("; CPU {} cannot go offline, so the isolation is not complete", format_list(stuck));
-  return modes.no_prefetch ? text + "; prefetchers off" : text;
+  return modes.no_prefetch ? text + "; all known prefetchers off" : text;
 }
 
 CpuId cpu_to_isolate(Host& host, IsolationModes modes, std::span<const CpuId> candidates) {
@@ -213,16 +216,30 @@ Plan plan_isolation(Host& host, const Isolation& isolation) {
   return plan;
 }
 
+CpuId first_of_module(const Topology& topology, CpuId cpu) {
+  for (const Cache& cache : topology.caches) {
+    if (cache.level == 2 && holds_cpu(cache.cpus, cpu)) return cache.cpus.front();
+  }
+  return cpu;
+}
+
 Plan plan_no_prefetch(Host& host, std::span<const CpuId> cpus) {
   Plan plan;
   for (const CpuId cpu : cpus) {
-    const std::uint64_t bits = host.core_of(cpu).pmu.prefetcher_bits;
-    if (bits == 0) refuse("the prefetcher controls of CPU {} ({}) are not known", cpu, host.title());
-    const Control control{.reg = msr(cpu, ia32::prefetch_control),
-                          .name = register_name(ia32::prefetch_control),
-                          .shared_by = host.topology().sharers(cpu, Sharing::core),
-                          .mask = bits};
-    plan.set_up.push_back({control, bits, describe_value(ia32::prefetch_control, bits)});
+    const CorePmu& pmu = host.core_of(cpu).pmu;
+    if (pmu.prefetcher_bits == 0) refuse("the prefetcher controls of CPU {} ({}) are not known", cpu, host.title());
+    std::vector<MsrBits> switches{{ia32::prefetch_control, pmu.prefetcher_bits}};
+    for (const MsrBits& more : pmu.more_prefetchers) {
+      if (host.bus().read_unless_absent(msr(cpu, more.address), register_name(more.address))) switches.push_back(more);
+    }
+    for (const auto& [address, bits] : switches) {
+      const Assignment off{find_register(address).value_or(NamedRegister{.address = address}), bits, bits};
+      plan.set_up.push_back(off.on(cpu, host.topology().sharers(cpu, Sharing::core)));
+    }
+    // The E cores of a module share some of these bits and have others to themselves. So each core's are saved, and
+    // the module is locked against another run that would save ours.
+    plan.reserved.push_back({.reg = msr(cpu, ia32::prefetch_control),
+                             .shared_by = fmt::format("module{}", first_of_module(host.topology(), cpu))});
   }
   return plan;
 }

@@ -41,6 +41,8 @@ struct Isolation {
 
 /// Refuses if someone else counts on a CPU that would go. Its settings also keep what hotplug destroys.
 [[nodiscard]] Plan plan_isolation(Host& host, const Isolation& isolation);
+/// The lowest CPU that shares its L2 with this one: among E cores, the first of its module.
+[[nodiscard]] CpuId first_of_module(const Topology& topology, CpuId cpu);
 /// Turns off the hardware prefetchers of these CPUs' cores, by Plan::set_up.
 [[nodiscard]] Plan plan_no_prefetch(Host& host, std::span<const CpuId> cpus);
 

@@ -40,6 +40,13 @@ Route parse_route(std::string_view text) {
 
 std::string_view to_string(Route route) { return route_names[static_cast<int>(route)]; }
 
+std::vector<CpuId> Placement::staying_online(const Topology& topology) const {
+  std::vector<CpuId> cpus = topology.online();
+  std::erase_if(cpus,
+                [&](CpuId cpu) { return std::binary_search(isolation.offline.begin(), isolation.offline.end(), cpu); });
+  return cpus;
+}
+
 Placement place(Host& host, const MeasureOptions& options) {
   const SubjectSpec& subject = options.subject;
   Placement placement;
@@ -56,6 +63,7 @@ Placement place(Host& host, const MeasureOptions& options) {
   } else if (!subject.is_process()) {
     placement.counted = parse_cpu_list("all", host.topology());
   }
+  place_conditions(host, options, placement);
   check_subject(host, subject, placement.pinned);
   return placement;
 }

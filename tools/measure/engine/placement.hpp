@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pmukit/tools/measure/engine/conditions/conditions.hpp"
 #include "pmukit/tools/measure/engine/isolation.hpp"
 #include "pmukit/tools/measure/engine/subject.hpp"
 #include "pmukit/tools/measure/host.hpp"
@@ -28,6 +29,7 @@ struct MeasureOptions {
   bool housekeeping = false;  ///< Isolation leaves one other core of the package online, to read its boxes.
   bool thread_filter = false;
   std::vector<std::string> command_line;  ///< Recorded with the results.
+  ConditionOptions conditions;
 };
 
 /// Where the subject runs and what is counted. It never depends on who asks.
@@ -39,8 +41,12 @@ struct Placement {
   Isolation isolation;
   std::vector<int> sockets;  ///< If there are any, those whose boxes count, whatever is said above.
   bool one_thread = false;   ///< Of the process, only the calling thread is counted.
+  Conditions conditions;
 
   [[nodiscard]] bool is_process() const { return counted.empty(); }
+  /// Where the subject runs, or else what is watched. Empty for a process that runs anywhere.
+  [[nodiscard]] const std::vector<CpuId>& measured() const { return pinned.empty() ? counted : pinned; }
+  [[nodiscard]] std::vector<CpuId> staying_online(const Topology& topology) const;
 };
 
 /// With -C, those CPUs. Without, a command as a process, a workload on a CPU of its own, and a duration on all.

@@ -70,7 +70,9 @@ std::vector<Route> routes_for(Host& host, const MeasureOptions& options, const P
         "Without --access it is counted as a process, through perf.",
         to_string(options.access));
   }
-  if (!selection.has_box_events() && (placement.is_process() || !selection.has_core_events())) return {Route::perf};
+  const bool on_cpus = !placement.is_process() &&
+                       selection.counts_any([](const Selected& one) { return one.event.unit != software_unit; });
+  if (!selection.has_box_events() && !on_cpus) return {Route::perf};
   if (options.access != Route::automatic) return {options.access};
   if (!host.model().intel() || selection.counts_any(needs_unproven_recipe)) return {Route::perf};
   std::vector<Route> routes = register_routes(host, options.access);

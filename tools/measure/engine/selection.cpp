@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "pmukit/eventdb/free_running.hpp"
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -48,7 +49,7 @@ bool can_share_counter(const Event& a, const Event& b) {
 }
 
 void make_user_only(Event& event) {
-  if (is_box_event(event) || !event.kernel) return;
+  if (is_box_event(event) || event.unit == free_running_unit || !event.kernel) return;
   const bool scheduler_event =
       event.unit == software_unit && (event.encoding.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
                                       event.encoding.config == PERF_COUNT_SW_CPU_MIGRATIONS);
@@ -64,7 +65,10 @@ void make_user_only(Event& event) {
 
 }  // namespace
 
-bool is_box_event(const Event& event) { return event.unit != core_unit && event.unit != software_unit; }
+bool is_box_event(const Event& event) {
+  if (event.unit == free_running_unit) return !free_running_msr(event).follows_process();
+  return event.unit != core_unit && event.unit != software_unit;
+}
 
 Value extras_of(const Event& event) {
   Value::Map extra;

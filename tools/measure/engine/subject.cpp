@@ -45,6 +45,14 @@ void declare_inputs(const std::vector<std::string>& command) {
   }
 }
 
+void expect_nodes(Host& host, const Workload& workload) {
+  if (workload.nodes.empty()) return;
+  const auto online = parse_kernel_list(host.machine().read_file("/sys/devices/system/node/online").value_or("0"));
+  const int node = workload.nodes[host.topology().cpus[0].id];
+  if (std::count(online.begin(), online.end(), node) == 0)
+    refuse("this machine has no node {} for the workload; it has {}", node, format_list(online));
+}
+
 void check_running_processes(Host& host, const SubjectSpec& spec, std::span<const CpuId> cpus) {
   if (!cpus.empty() || !spec.workload.empty()) bad_input("-p cannot go with -C, --workload or --isolate");
   host.launcher().expect_real_processes("attach to a process");
@@ -64,7 +72,8 @@ void check_subject(Host& host, const SubjectSpec& spec, std::span<const CpuId> c
   if (!spec.command.empty()) declare_inputs(spec.command);
   if (spec.assembly) check_assembly(host, spec);
   if (!spec.pids.empty()) check_running_processes(host, spec, cpus);
-  if (!spec.workload.empty()) std::ignore = parse_workload(spec.workload, host.topology(), host.topology().cpus[0].id);
+  if (!spec.workload.empty())
+    expect_nodes(host, parse_workload(spec.workload, host.topology(), host.topology().cpus[0].id));
   if (host.bus().dry_run() || !spec.is_process()) return;
   if (!spec.command.empty()) {
     host.launcher().expect_real_processes(fmt::format("run '{}'", spec.command[0]));

@@ -16,6 +16,9 @@ namespace {
 constexpr std::size_t max_parameters = 64;
 constexpr std::size_t max_cell_bytes = std::size_t{256} << 20;
 
+constexpr std::pair<const char*, Cell::Choice Cell::*> condition_keys[] = {
+    {"hold", &Cell::hold}, {"msr", &Cell::msr}, {"load", &Cell::load}, {"load_rate", &Cell::load_rate}};
+
 std::span<const Toml> choices_in(const Toml& list) {
   if (list.items().empty()) list.fail(fmt::format("'{}' is an empty list", list.key()));
   return list.items();
@@ -62,26 +65,18 @@ class Matrix {
       if (file.find("command") == nullptr && file.find("commands") == nullptr)
         variable.fail("[environment] is for commands");
     }
+    add_axis("cpus", &Cell::cpus);
+    add_axis("isolate", &Cell::isolate);
+    for (const auto& [key, member] : condition_keys) add_condition(key, member);
   }
 
   void expand() {
-    const auto or_none = [&](const char* key) {
-      return file_.find(key) != nullptr ? axis_of(file_.find(key), true) : std::vector<Cell::Choice>(1);
-    };
     const std::vector<Cell> measurements = measurement_cells();
-    const auto all_cpus = or_none("cpus");
-    const auto isolations = or_none("isolate");
     for (const Cell& subject : subject_cells()) {
       for (Cell cell : measurements) {
         cell.command = subject.command;
         cell.subject = subject.subject;
-        for (const Cell::Choice& cpus : all_cpus) {
-          cell.cpus = cpus;
-          for (const Cell::Choice& isolate : isolations) {
-            cell.isolate = isolate;
-            add_for_all_values(cell);
-          }
-        }
+        add_for_all_choices(cell, axes_);
       }
     }
     for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -92,6 +87,32 @@ class Matrix {
   }
 
  private:
+  /// A key that takes one value or a list.
+  struct KeyAxis {
+    Cell::Choice Cell::*member;
+    std::vector<Cell::Choice> choices;
+  };
+
+  void add_axis(const char* key, Cell::Choice Cell::*member) {
+    if (const Toml* list = file_.find(key)) axes_.push_back({member, axis_of(list, true)});
+  }
+
+  void add_condition(const char* key, Cell::Choice Cell::*member) {
+    add_axis(key, member);
+    const Toml* declared = file_.find("parameters");
+    if (file_.find(key) == nullptr || (declared != nullptr && declared->find(key) != nullptr)) return;
+    experiment_.parameters.emplace_back(key);
+    condition_columns_.push_back(member);
+  }
+
+  void add_for_all_choices(Cell& cell, std::span<const KeyAxis> axes) {
+    if (axes.empty()) return add_for_all_values(cell);
+    for (const Cell::Choice& choice : axes[0].choices) {
+      cell.*axes[0].member = choice;
+      add_for_all_choices(cell, axes.subspan(1));
+    }
+  }
+
   void add_parameter(const Toml& parameter) {
     const std::string& name = parameter.key();
     if (!is_identifier(name))
@@ -136,13 +157,17 @@ class Matrix {
     }
     for (const Cell::Choice& thresholds : sweeps)
       cells.push_back({.kind = Cell::Kind::thresholds, .measured = thresholds});
+    const auto has = [&](const char* key) { return file_.find(key) != nullptr; };
+    if (cells.empty() && (has("workload") || has("workloads")) && !has("command") && !has("commands"))
+      cells.push_back(
+          {.kind = Cell::Kind::timing, .measured = {"", file_.at(has("workload") ? "workload" : "workloads").place()}});
     if (cells.empty()) file_.fail("there is nothing to count: give 'events', 'groups' or 'thresholds'");
     return cells;
   }
 
   /// The cell with the `chosen` value of each parameter.
   [[nodiscard]] Cell filled(Cell cell, std::span<const std::size_t> chosen) const {
-    const std::vector<std::string>& names = experiment_.parameters;
+    const auto names = std::span(experiment_.parameters).first(values_.size());
     cell.parameters.resize(names.size());
     // Braces also make groups of events, so there an unknown name is left to the catalogue.
     const auto fill = [&](std::string& text, const std::string& place, bool is_event = false) {
@@ -156,7 +181,9 @@ class Matrix {
       });
     };
     for (std::string& word : cell.command) fill(word, cell.subject.place);
-    for (Cell::Choice* choice : {&cell.subject, &cell.cpus, &cell.isolate}) fill(choice->text, choice->place);
+    fill(cell.subject.text, cell.subject.place);
+    for (const KeyAxis& axis : axes_) fill((cell.*axis.member).text, (cell.*axis.member).place);
+    for (const auto member : condition_columns_) cell.parameters.emplace_back((cell.*member).text);
     for (std::string* text : {&cell.measured.text, &cell.over}) fill(*text, "", true);
     if (cell.command.empty()) return cell;
     cell.subject.text = quote_command(cell.command);
@@ -183,6 +210,7 @@ class Matrix {
 
   void expect_room_after(const Cell& cell) {
     bytes_ += cell.subject.text.size() + cell.measured.text.size();
+    for (const KeyAxis& axis : axes_) bytes_ += (cell.*axis.member).text.size();
     for (const auto& [name, value] : cell.environment) bytes_ += name.size() + value.size();
     const std::size_t cells = experiment_.cells.size();
     if (cells > max_experiment_cells || cells * experiment_.repeats > max_experiment_runs || bytes_ > max_cell_bytes) {
@@ -194,6 +222,8 @@ class Matrix {
   const Toml& file_;
   Experiment& experiment_;
   std::vector<std::vector<Cell::Choice>> values_;
+  std::vector<KeyAxis> axes_;
+  std::vector<Cell::Choice Cell::*> condition_columns_;
   std::set<std::size_t> ever_used_;
   std::size_t bytes_ = 0;
 };
@@ -218,9 +248,24 @@ void read_settings(const Toml& file, Experiment& experiment) {
   setting("method", [&](const auto& text) { experiment.method = parse_method(text); });
   experiment.output = file.text_or("output", "");
   experiment.per_scope = file.flag_or("per_scope", false);
+  if (const Toml* plot = file.find("plot")) {
+    plot->allow_only({"x", "y"});
+    Value::List names;
+    for (const Toml& name : plot->items("y")) names.emplace_back(name.text());
+    experiment.plot = Value::Map{{"x", plot->text_or("x", "")}, {"y", names}};
+  }
 }
 
 }  // namespace
+
+ConditionOptions Cell::conditions() const {
+  const auto assignments = split(msr.text, ';');
+  ConditionOptions options{hold.text, {assignments.begin(), assignments.end()}, load.text, load_rate.text};
+  std::erase(options.msr, "");
+  // In a list of loads, the cell without one has the rate of the others.
+  if (options.load.empty() && !load.place.empty()) options.load = "none";
+  return options;
+}
 
 void check_at(const std::string& place, const std::function<void()>& check) {
   try {
@@ -233,9 +278,10 @@ void check_at(const std::string& place, const std::function<void()>& check) {
 
 Experiment parse_experiment(std::string_view text, const std::string& path) {
   const Toml file = Toml::parse(text, path);
-  file.allow_only({"command",    "commands", "workload", "workloads",  "duration",    "events",    "over",    "groups",
-                   "thresholds", "cpus",     "isolate",  "parameters", "environment", "warmup",    "repeats", "repeat",
-                   "seed",       "machine",  "access",   "method",     "slice",       "per_scope", "output"});
+  file.allow_only({"command",   "commands",   "workload", "workloads", "duration",   "events",      "over",
+                   "groups",    "thresholds", "cpus",     "isolate",   "parameters", "environment", "warmup",
+                   "repeats",   "repeat",     "seed",     "machine",   "access",     "method",      "slice",
+                   "per_scope", "output",     "hold",     "msr",       "load",       "load_rate",   "plot"});
   Experiment experiment{.path = path};
   read_settings(file, experiment);
   Matrix(file, experiment).expand();
@@ -254,6 +300,9 @@ std::string Experiment::fingerprint() const {
     mix(fmt::format("{} {}", static_cast<int>(cell.kind), cell.command.size()));
     for (const Cell::Choice* choice : {&cell.subject, &cell.measured, &cell.cpus, &cell.isolate}) mix(choice->text);
     mix(cell.over);
+    for (const auto& [key, member] : condition_keys) {
+      if (!(cell.*member).place.empty()) mix((cell.*member).text);
+    }
     for (const auto& [name, value] : cell.environment) mix(fmt::format("{}={}", name, value));
   }
   // The letter keeps a spreadsheet from taking it for a number.

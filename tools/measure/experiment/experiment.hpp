@@ -20,7 +20,7 @@ struct Cell {
     std::string text;
     std::string place;
   };
-  enum class Kind { events, group, thresholds };
+  enum class Kind { events, group, thresholds, timing };
 
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;
@@ -29,9 +29,11 @@ struct Cell {
   Choice measured;
   std::string over;
   Choice cpus, isolate;
+  Choice hold, msr, load, load_rate;
   std::vector<std::optional<std::string>> parameters;  ///< Nothing for one that this cell does not use.
 
   [[nodiscard]] bool is_sweep() const { return kind == Kind::thresholds || !over.empty(); }
+  [[nodiscard]] ConditionOptions conditions() const;
 };
 
 /// An experiment file, checked as far as that needs no machine.
@@ -46,8 +48,10 @@ struct Experiment {
   Route access = Route::automatic;
   Method method = Method::slice;
   bool per_scope = false;
+  /// Those of [parameters], then the keys of conditions that the file has. So a table has a column only for those.
   std::vector<std::string> parameters;
   std::vector<Cell> cells;
+  Value plot;  ///< Its [plot], if it has one.
 
   /// Changes with all that decides what is run, and not with comments or layout.
   [[nodiscard]] std::string fingerprint() const;

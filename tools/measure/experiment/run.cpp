@@ -10,6 +10,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/local_socket.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/engine/conditions/hold.hpp"
 #include "pmukit/tools/measure/experiment/joined_runs.hpp"
 #include "pmukit/tools/measure/experiment/run_log.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
@@ -62,6 +63,17 @@ std::vector<Value> figure_cells(const Figure& figure) {
           figure.status};
 }
 
+/// Runs a workload for its own timing, and so needs no counter.
+Result time_workload(Host& host, const MeasureOptions& where) {
+  return measure(host, where, place(host, where), {}, [](Engine& engine) {
+    const auto subject = engine.launch();
+    engine.admit({});
+    Instrument nothing;
+    const Measurement run = engine.run({}, *subject, nothing);
+    return Result{.facts = {{"seconds", in_seconds(run.elapsed)}}, .command_status = run.outcome.status};
+  });
+}
+
 class Runner {
  public:
   explicit Runner(const ExperimentRequest& request)
@@ -94,6 +106,7 @@ class Runner {
     runs.add(read_file(log.path(), max_results_bytes), log.path());
     Result result = std::move(runs).finish();
     result.facts.emplace_back("output", log.path());
+    if (!experiment_.plot.is_null()) result.facts.emplace_back("plot", experiment_.plot);
     result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
     return result;
   }
@@ -111,6 +124,7 @@ class Runner {
 
   [[nodiscard]] MeasureOptions where(const Cell& cell) const {
     MeasureOptions options{.cpus = cell.cpus.text, .access = experiment_.access, .isolate = cell.isolate.text};
+    options.conditions = cell.conditions();
     options.subject.command = cell.command;
     options.subject.workload = cell.command.empty() ? cell.subject.text : "";
     options.subject.duration = experiment_.duration;
@@ -121,6 +135,7 @@ class Runner {
   }
 
   [[nodiscard]] Result measure_cell(Host& host, const Cell& cell) const {
+    if (cell.kind == Cell::Kind::timing) return time_workload(host, where(cell));
     if (cell.is_sweep()) {
       SweepRequest request{
           .where = where(cell), .over = cell.over, .method = experiment_.method, .slice = experiment_.slice};
@@ -140,9 +155,11 @@ class Runner {
     const auto once = [&](std::vector<std::string> what, const std::string& place, const std::function<void()>& check) {
       if (checked.insert(std::move(what)).second) check_at(place, check);
     };
-    for (const Cell& cell : experiment_.cells) {
+    for (std::size_t done = 0; const Cell& cell : experiment_.cells) {
       if (interruption().signal != 0) return;
-      const MeasureOptions options = where(cell);
+      if (request_.on_check) request_.on_check(done++, experiment_.cells.size());
+      MeasureOptions options = where(cell);
+      const ConditionOptions all = std::exchange(options.conditions, {});
       const std::string kind = !cell.command.empty()          ? "command"
                                : options.subject.is_process() ? "workload"
                                                               : "duration";
@@ -151,16 +168,29 @@ class Runner {
            [&] { check_subject(*host, options.subject, {}); });
       once({"cpus", kind, cpus}, cell.cpus.place, [&] { std::ignore = place(*host, {cpus, options.subject}); });
       once({"isolate", kind, cpus, options.isolate}, cell.isolate.place, [&] { std::ignore = place(*host, options); });
-      once({cell.measured.place, cell.measured.text, cell.over, kind, cpus, options.isolate}, cell.measured.place,
-           [&] { rehearse(cell); });
+      for (const auto& [choice, alone] : {std::pair{&cell.hold, ConditionOptions{.hold = all.hold}},
+                                          {&cell.msr, {.msr = all.msr}},
+                                          {&cell.load, {.load = all.load}},
+                                          {&cell.load_rate, {.load = all.load, .load_rate = all.load_rate}}}) {
+        if (choice->place.empty()) continue;
+        options.conditions = alone;
+        once({choice->place, choice->text, kind, cpus, options.isolate}, choice->place,
+             [&] { std::ignore = plan_conditions(rehearsal_host(cell), place(*host, options)); });
+      }
+      once({cell.measured.place, cell.measured.text, cell.over, kind, cpus, options.isolate, cell.msr.text},
+           cell.measured.place, [&] { rehearse(cell); });
     }
+  }
+
+  /// A dry run leaves a machine as it was, so all cells share one, and the lists of events that it has read.
+  [[nodiscard]] Host& rehearsal_host(const Cell& cell) {
+    return rehearsal_hosts_.try_emplace(cell.is_sweep(), host_options(cell, 0, true)).first->second;
   }
 
   void rehearse(const Cell& cell) {
     // Another rank may hold the counters now, which is no mistake of the file.
     const Descriptor turn = wait_for_turn();
-    Host host(host_options(cell, 0, true));
-    const Result result = measure_cell(host, cell);
+    const Result result = measure_cell(rehearsal_host(cell), cell);
     const auto of_socket = [](const Figure& figure) { return figure.scope.whole_socket().has_value(); };
     const bool of_boxes = Value(result.facts)["counted"].text() == "sockets";
     if (of_boxes || std::any_of(result.figures.begin(), result.figures.end(), of_socket))
@@ -179,8 +209,8 @@ class Runner {
   /// False if a signal has come, which voids the run.
   bool record(const PlannedRun& run, RunLog& log) {
     const Cell& cell = experiment_.cells[run.cell];
-    const bool is_process =
-        !cell.command.empty() && cell.cpus.text.empty() && !parse_isolation(cell.isolate.text).any();
+    const bool is_process = !cell.command.empty() && cell.cpus.text.empty() &&
+                            !parse_isolation(cell.isolate.text).any() && !cell.conditions().any();
     const Descriptor turn = is_process && !with_boxes_.contains(cell.measured.text) ? Descriptor() : wait_for_turn();
     Result result;
     std::string started;
@@ -242,6 +272,7 @@ class Runner {
   Experiment experiment_;
   std::string fingerprint_;
   Rank rank_ = launcher_rank().value_or(Rank{});
+  std::map<bool, Host> rehearsal_hosts_;  // For sweeps, and for the rest.
   std::set<std::string> with_boxes_;
   std::set<std::size_t> warm_;
   std::vector<std::string> notes_;

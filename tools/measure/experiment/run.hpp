@@ -19,6 +19,8 @@ struct ExperimentRequest {
   bool output_to_stderr = false;
   /// Called before each run and after the last.
   std::function<void(std::size_t done, std::size_t total)> on_progress;
+  /// Likewise for each cell, while the file is checked.
+  std::function<void(std::size_t done, std::size_t total)> on_check;
 };
 
 /// Runs what the results file lacks, or under a launcher this rank's share of that. Gives the file as merge() does.

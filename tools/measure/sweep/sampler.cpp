@@ -129,6 +129,11 @@ class RoundSampler::Slices final : public Instrument {
     return {};
   }
 
+  [[nodiscard]] double time_counted() const {
+    return std::accumulate(so_far_.begin(), so_far_.end(), 0.0,
+                           [](double sum, const Slice& slice) { return sum + slice.time; });
+  }
+
   [[nodiscard]] double exposure() const {
     return std::accumulate(so_far_.begin(), so_far_.end(), 0.0,
                            [](double sum, const Slice& slice) { return sum + slice.exposure; });
@@ -202,6 +207,8 @@ void RoundSampler::slice(Subject& subject, Nanoseconds length, const StandIns& s
   latest_.exposure = of_process ? slices.exposure() : static_cast<double>(run.elapsed);
   latest_.elapsed = run.elapsed;
   latest_.sliced_runs = 1;
+  time_counted_ += slices.time_counted();
+  time_to_count_ += static_cast<double>(of_process ? run.outcome.cpu_time.value_or(run.elapsed) : run.elapsed);
   for (Status& status : latest_.statuses)
     status = run.outcome.flaw.empty() ? status : worse(status, Status::subject_lost);
   settle({&run.outcome, 1}, 1, std::move(before));
@@ -230,6 +237,11 @@ void RoundSampler::rerun(const std::function<std::unique_ptr<Subject>()>& launch
   }
   if (interruption().signal == 0) add_round(round);
   settle(outcomes, order.size(), std::move(before));
+}
+
+std::optional<double> RoundSampler::time_share() const {
+  if (time_to_count_ > 0) return std::min(time_counted_ / time_to_count_, 1.0);
+  return kept_.elapsed > 0 ? std::optional(1.0) : std::nullopt;
 }
 
 long double RoundSampler::count_per_run(std::size_t point) const {

@@ -32,6 +32,8 @@ class RoundSampler {
   /// The point's count, scaled from its slices to the whole of a run.
   [[nodiscard]] long double count_per_run(std::size_t point) const;
   [[nodiscard]] Nanoseconds elapsed() const { return kept_.elapsed; }
+  /// The part of the runs in which the counters ran; of a process, the part of its CPU time.
+  [[nodiscard]] std::optional<double> time_share() const;
   [[nodiscard]] int exit_status() const { return exit_status_; }
 
  private:
@@ -61,6 +63,7 @@ class RoundSampler {
   std::vector<std::size_t> themselves_;
   std::mt19937_64 random_;
   int exit_status_ = 0;
+  double time_counted_ = 0, time_to_count_ = 0;
 };
 
 }  // namespace pmukit

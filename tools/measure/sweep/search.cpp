@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/tools/results/falling_curve.hpp"
 
 namespace pmukit {
 namespace {
@@ -14,32 +15,10 @@ constexpr double empty_octave = 0.01;
 constexpr double smallest_mode = 0.03;
 constexpr double mode_width = 1.25;
 
-/// The nearest curve that never rises, by pooling neighbours that do.
-std::vector<double> falling_curve(const Rounds& rounds, std::size_t points) {
-  std::vector<double> curve;
-  for (std::size_t point = 0; point < points; ++point) {
-    double sum = rounds.ratio(point).value_or(0);
-    std::size_t first = point;
-    while (first > 0 && curve[first - 1] < sum / static_cast<double>(point - first + 1)) sum += curve[--first];
-    curve.resize(first);
-    curve.resize(point + 1, sum / static_cast<double>(point - first + 1));
-  }
-  return curve;
-}
-
-double median_latency(std::span<const std::uint64_t> thresholds, std::span<const double> curve, const Mode& mode) {
-  const double half = (curve[mode.from] + curve[mode.to]) / 2;
-  std::size_t upper = mode.from + 1;
-  while (upper < mode.to && curve[upper] > half) ++upper;
-  const double fall = curve[upper - 1] - curve[upper];
-  // The bin holds the whole numbers above its lower threshold, up to and including its upper one.
-  const auto lowest = static_cast<double>(thresholds[upper - 1] + 1);
-  return std::round(lowest + (fall > 0 ? (curve[upper - 1] - half) / fall : 0.5) *
-                                 (static_cast<double>(thresholds[upper]) - lowest));
-}
-
-const char* level_with_latency(double cycles) {
-  return cycles <= 8 ? "L1" : cycles <= 26 ? "L2" : cycles <= 140 ? "L3" : "memory";
+FallingCurve fitted_curve(std::span<const std::uint64_t> thresholds, const Rounds& rounds) {
+  std::vector<double> shares(thresholds.size());
+  for (std::size_t point = 0; point < shares.size(); ++point) shares[point] = rounds.ratio(point).value_or(0);
+  return {thresholds, shares};
 }
 
 }  // namespace
@@ -67,7 +46,7 @@ std::vector<std::size_t> stand_ins(std::span<const std::uint64_t> thresholds, co
 }
 
 std::vector<Mode> find_modes(std::span<const std::uint64_t> thresholds, const Rounds& rounds) {
-  const std::vector<double> curve = falling_curve(rounds, thresholds.size());
+  const FallingCurve curve = fitted_curve(thresholds, rounds);
   std::vector<std::size_t> bins;  // Each by its upper point, the fullest first.
   for (std::size_t upper = 1; upper < curve.size(); ++upper) bins.push_back(upper);
   std::stable_sort(bins.begin(), bins.end(),
@@ -90,8 +69,7 @@ std::vector<Mode> find_modes(std::span<const std::uint64_t> thresholds, const Ro
     for (std::size_t bin = mode.from + 1; bin <= mode.to; ++bin) taken[bin] = true;
     if (flank) continue;
     mode.share = *share;
-    mode.latency = median_latency(thresholds, curve, mode);
-    mode.name = level_with_latency(mode.latency);
+    mode.latency = std::round(curve.latency_exceeded_by((curve[mode.from] + curve[mode.to]) / 2).value_or(middle));
     modes.push_back(mode);
   }
   std::sort(modes.begin(), modes.end(), [](const Mode& a, const Mode& b) { return a.from < b.from; });

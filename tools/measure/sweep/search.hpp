@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "pmukit/tools/results/rounds.hpp"
@@ -22,7 +21,6 @@ struct Mode {
   double latency = 0;            ///< Its median, in core cycles.
   std::size_t from = 0, to = 0;  ///< The points between which it lies.
   Share share;
-  std::string name;  ///< The level of memory that is usually this slow.
 };
 
 [[nodiscard]] std::vector<Mode> find_modes(std::span<const std::uint64_t> thresholds, const Rounds& rounds);

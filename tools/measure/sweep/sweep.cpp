@@ -6,10 +6,13 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/msr/support/value_list.hpp"
+#include "pmukit/tools/measure/engine/conditions/clock_watch.hpp"
 #include "pmukit/tools/measure/engine/self_check.hpp"
+#include "pmukit/tools/measure/sweep/answers.hpp"
 #include "pmukit/tools/measure/sweep/sampler.hpp"
 #include "pmukit/tools/measure/sweep/search.hpp"
 #include "pmukit/tools/results/curve.hpp"
+#include "pmukit/topology/nominal_clock.hpp"
 
 namespace pmukit {
 namespace {
@@ -92,7 +95,9 @@ class Sweep {
   Result run() && {
     engine_.admit({&points_, 1});
     check_ = engine_.self_check(*axis_.core);
+    if (is_latency()) engine_.circumstances().show_clocks();
     if (check_.status == Status::ok) sample();
+    if (tsc_hz_) take_clock_point();
     return result();
   }
 
@@ -105,8 +110,8 @@ class Sweep {
 
   Track plan_points() {
     // Unhalted cycles make slices comparable even if the CPU idles in some; perf has the running time for that.
-    const bool with_cycles =
-        is_latency() && is_sliced() && engine_.route() != Route::perf && (axis_.core->pmu.counters.fixed & bit(1)) != 0;
+    const bool with_cycles = is_latency() && is_sliced() && engine_.route() != Route::perf &&
+                             engine_.core_tracks().is_fixed_counter_free(*axis_.core, engine_.placement().counted, 1);
     engine_.apply_thread_filter(axis_.selection);
     std::vector<std::size_t> events(1);
     if (with_cycles) {
@@ -122,7 +127,38 @@ class Sweep {
       for (Track& track : engine_.plan(axis_.selection, engine_.placement(), events))
         points[point].append(std::move(track.at(0)));
     }
+    if (tsc_hz_) points.push_back(plan_clock_point());
     return points;
+  }
+
+  /// A plain user cannot read APERF, but can count cycles against reference cycles, whose rate this gives.
+  [[nodiscard]] std::optional<double> rate_for_clock_point() const {
+    Host& host = engine_.host();
+    std::optional<double> hz;
+    if (!is_latency() || !is_sliced() || engine_.route() != Route::perf || perf_offers_core_clock(host.machine()))
+      return hz;
+    std::ignore = host.machine().with_cpuid(host.machine().runnable_cpus().front(),
+                                            [&](const Cpuid& cpuid) { hz = nominal_hertz(cpuid, host.model().brand); });
+    return hz;
+  }
+
+  /// They get a slice of their own in each round, since load latency must not share the general counters.
+  Plan plan_clock_point() {
+    std::vector<std::size_t> events;
+    for (const char* name : {"cycles:u", "ref-cycles:u"}) {
+      Event event = axis_.core->catalogue.resolve(name).at(0);
+      event.group = 1;
+      events.push_back(axis_.selection.add(event, axis_.core));
+      axis_.selection.events.back().shown = false;
+    }
+    return engine_.plan(axis_.selection, engine_.placement(), events).at(0).at(0);
+  }
+
+  void take_clock_point() {
+    const std::size_t point = axis_.values.size();
+    const Slice& total = sampler_.rounds().total(point);
+    if (tsc_hz_ && has_value(sampler_.status(point)) && total.count > 0 && total.exposure > 0)
+      engine_.circumstances().offer_core_hz(*tsc_hz_ * total.count / total.exposure);
   }
 
   void sample() {
@@ -131,7 +167,13 @@ class Sweep {
       return engine_.launch(is_sliced() ? std::optional(time_for_rounds) : std::nullopt);
     };
     RoundSampler::StandIns search;
-    if (axis_.searches) search = [&](const Rounds& rounds) { return stand_ins(axis_.values, rounds); };
+    if (axis_.searches) {
+      search = [&](const Rounds& rounds) {
+        std::vector<std::size_t> measured = stand_ins(axis_.values, rounds);
+        if (tsc_hz_) measured.push_back(measured.size());
+        return measured;
+      };
+    }
     engine_.host().bus().comment("the first round; each has its own random order");
     for (int repeat = 0; repeat < request_.repeat && interruption().signal == 0; ++repeat) {
       if (is_sliced()) {
@@ -177,28 +219,6 @@ class Sweep {
     return shown;
   }
 
-  [[nodiscard]] Table modes_table() const {
-    Table table{"modes",
-                {{"latency"},
-                 {"name"},
-                 {"from"},
-                 {"to"},
-                 {"share", Show::percent},
-                 {"low", Show::percent},
-                 {"high", Show::percent}},
-                {},
-                "Modes, each named for the level that is usually this slow",
-                "share",
-                true,
-                false};
-    for (const Mode& mode : find_modes(axis_.values, sampler_.rounds())) {
-      append_share(table.rows.emplace_back(std::vector<Value>{static_cast<long double>(mode.latency), mode.name,
-                                                              axis_.values[mode.from], axis_.values[mode.to]}),
-                   mode.share);
-    }
-    return table;
-  }
-
   [[nodiscard]] Figure figure_of(const CurvePoint& point) const {
     Figure figure{.name = is_latency() ? "load-latency" : request_.event, .value = point.count};
     figure.status = to_string(point.status);
@@ -223,16 +243,19 @@ class Sweep {
       result.invalid = result.invalid || is_invalid(status_of(shown[i]));
     }
     for (const CurvePoint& point : points) result.figures.push_back(figure_of(point));
-    result.tables = {points_table(points), bins_table(bins)};
-    result.tables[0].title =
-        is_latency() ? "Share of tagged loads slower than each threshold (core cycles), with 95% intervals"
-                     : fmt::format("Count at each value of {}, and its share of that at {}, with 95% intervals",
-                                   axis_.field, axis_.values[0]);
-    result.tables[1].title = "Share of tagged loads between thresholds";
-    if (!is_latency()) result.tables[0].bar = "share";
-    if (axis_.searches && !result.invalid) result.tables.push_back(modes_table());
-    // The bins of a search are many, and say no more than its points and modes.
-    result.tables[1].in_terminal = !result.invalid && !axis_.searches;
+    if (is_latency()) {
+      add_latency_answers(result, {axis_.values[0], points, bins, engine_.circumstances().core_hz(), "tagged loads"});
+    } else {
+      result.tables = {points_table(points), bins_table(bins)};
+      result.tables[0].title = fmt::format("Count at each value of {}, and its share of that at {}, with 95% intervals",
+                                           axis_.field, axis_.values[0]);
+      result.tables[0].bar = "share";
+    }
+    if (axis_.searches && !result.invalid) {
+      const std::vector<Mode> modes = find_modes(axis_.values, sampler_.rounds());
+      const auto levels = modes.empty() ? std::vector<LevelLatency>() : measure_levels(engine_, *axis_.core);
+      add_modes(result, modes, axis_.values, levels, engine_.circumstances().core_hz());
+    }
     result.tables.push_back(encodings_table(axis_.selection));
   }
 
@@ -244,6 +267,7 @@ class Sweep {
                     {"method", is_sliced() ? "slice" : "rerun"},
                     {"rounds", rounds},
                     {"seconds", seconds},
+                    {"time_share", sampler_.time_share()},
                     {"seed", engine_.host().options().seed},
                     {"reference", Value::Map{{"threshold", axis_.values[0]}, {"count", point_at(0).count}}},
                     {"self_check", check_.finding},
@@ -277,6 +301,7 @@ class Sweep {
   Engine& engine_;
   const SweepRequest& request_;
   Axis axis_;
+  std::optional<double> tsc_hz_ = rate_for_clock_point();  // If there is one, the last point counts the clock.
   Track points_;
   RoundSampler sampler_;
   SelfCheck check_;

@@ -17,8 +17,8 @@ struct SweepRequest {
   std::optional<Nanoseconds> slice;
 };
 
-/// Tables: "points"; for load latency "bins", and with "auto" "modes"; "events" with the encodings. The host's
-/// catalogue should count user mode by default.
+/// Tables: "points"; for load latency "bins" and "summary", and with "auto" "modes" and "levels"; "events" with the
+/// encodings. The host's catalogue should count user mode by default.
 [[nodiscard]] Result sweep(Host& host, const SweepRequest& request);
 
 }  // namespace pmukit

@@ -1,0 +1,1 @@
+pmukit_test(results pmukit_results)
