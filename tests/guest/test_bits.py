@@ -26,10 +26,10 @@ def spread(items, most):
     return items[::-(-len(items) // most)] if items else []
 
 
-def by_both_routes(guest, cpu, events):
+def by_both_routes(guest, cpu, events, seconds=0.001):
     """Counts the events, pass by pass. Returns for each route its result and its writes, as (address, value)."""
     guest.write("events", "\n".join(event["name"] for event in events))
-    command = f"{WITH_LISTS} pmukit stat -C {cpu} -e @events --method rerun --duration 0.001"
+    command = f"{WITH_LISTS} pmukit stat -C {cpu} -e @events --method rerun --duration {seconds}"
     done, kernels = guest.writes(f"{command} --access perf -o perf.json", status=None)
     assert done.returncode in (0, 4), done.stderr
     through_perf = guest.read_json("perf.json")
@@ -126,7 +126,8 @@ def box_sample(guest):
 @pytest.mark.guest(*PLATFORMS)
 def test_a_sample_of_each_boxs_events(guest):
     events = box_sample(guest)
-    (through_perf, kernels), (through_registers, ours) = by_both_routes(guest, 1, events)
+    # Counters in MMIO move only on a tick of the guest's timer.
+    (through_perf, kernels), (through_registers, ours) = by_both_routes(guest, 1, events, seconds=0.02)
     names = box_registers(guest.name)
     assert box_settings(names, kernels) <= box_settings(names, ours)
     # The MSR route also runs a box's clock on a spare counter, which is one more control value for each type.
