@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from harness import run, run_json, wait_until
+from harness import SOURCE, run, run_json, wait_until
 
 LATENCY = "cpu/event=0xcd,umask=1,ldlat=32/"
 
@@ -160,3 +161,15 @@ def test_a_closed_pipe_restores_and_lets_the_command_save_its_work(tree, tmp_pat
     process.stdout = None
     assert process.wait(timeout=20) != 0 and tree.state() == before
     wait_until((tmp_path / "saved").exists)
+
+
+def test_a_journal_of_0_1_1_is_restored(tree):
+    before = tree.state()
+    tree.set("proc/sys/kernel/nmi_watchdog", 0)
+    tree.set("sys/devices/system/cpu/cpu3/online", 0)
+    for address, value in {0x186: 0x4300C4, 0x38D: 0x3, 0x38F: 0x100000001, 0x1A4: 0xF}.items():
+        tree.wrmsr(1, address, value)
+    (tree.run_folder / "pmukit").mkdir(0o755)
+    shutil.copy(SOURCE / "tests/release/0.1.1/stored/killed.journal", tree.run_folder / "pmukit")
+    run("restore", "--root", tree.root)
+    assert tree.state() == before and not tree.journals()

@@ -75,6 +75,14 @@ std::string erratum_note(const std::string& erratum, std::vector<std::string> ev
                      more > 0 ? fmt::format(" and {} more", more) : "", erratum);
 }
 
+void report_interruptions(double lost_share, Result& result) {
+  constexpr double worth_a_note = 0.02;
+  result.facts.emplace_back("interrupted_share", lost_share);
+  if (lost_share < worth_a_note) return;
+  result.notes.push_back(fmt::format(
+      "switching the counters kept the program from its work for up to {:.1f}% of the time", 100 * lost_share));
+}
+
 }  // namespace
 
 Engine::Engine(Host& host, const MeasureOptions& options, Placement placement, Route route, Fallback fallback)
@@ -369,6 +377,7 @@ void Engine::describe(Result& result) {
                                                                                                       : "cpus"},
                                              {"cpus", Value::list_of(placement_.counted)}});
   result.heading.insert(result.heading.begin(), heading());
+  if (time_in_turns_ > 0) report_interruptions(in_seconds(time_interrupted_) / in_seconds(time_in_turns_), result);
   result.simulated = host_.machine().simulated();
 }
 
