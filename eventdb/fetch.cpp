@@ -9,6 +9,7 @@
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/process.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 
 namespace pmukit {
 namespace {
@@ -37,12 +38,10 @@ std::size_t count_entries(ListKind kind, const std::string& text, const std::str
 
 /// Under sudo, what is made belongs to the invoking user.
 void make_folders_above(const std::string& path) {
-  const auto user = invoking_user();
+  const AsInvokingUser user;
   for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
     const std::string folder = path.substr(0, end);
-    if (mkdir(folder.c_str(), 0777) == 0) {
-      if (user) std::ignore = lchown(folder.c_str(), user->uid, user->gid);
-    } else if (errno != EEXIST) {
+    if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
       bad_input("cannot make the folder {}: {}", folder, error_text(errno));
     }
   }

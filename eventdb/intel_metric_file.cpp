@@ -11,6 +11,7 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 
 namespace pmukit {
 namespace {
@@ -126,6 +127,7 @@ std::optional<IntelMetricFile> load_intel_metrics(const std::string& given_folde
               model_name(model), perfmon_folder(given_folder));
   };
   if (!lists) not_fetched();
+  const AsInvokingUser user;
   IntelMetricFile file;
   for (const EventList& list : lists.value_or(std::vector<EventList>())) {
     if (list.kind != ListKind::metrics && list.kind != ListKind::retire_latencies) continue;

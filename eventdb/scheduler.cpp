@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/topology/cpu_list.hpp"
@@ -156,6 +157,7 @@ class Scheduler {
       if (bundle == bundles_.size()) bundles_.emplace_back();
       add_demands(index, bundles_[bundle]);
     }
+    join_slot_shares();
     for (const Members& bundle : bundles_) {
       if (!fit_together(bundle)) refuse("these events must be counted together, but {}", conflict(bundle));
     }
@@ -203,7 +205,7 @@ class Scheduler {
   void add_demands(std::size_t index, Members& bundle) {
     const Event& event = events_[index];
     Demand demand{index, 0, 0, open_encodings(event), event.taken_alone, event.user, event.kernel};
-    if (!event.free_running) {
+    if (!event.free_running && !slot_share_in(event)) {
       const std::uint64_t fixed = event.fixed ? bit(first_fixed_bit + *event.fixed) : 0;
       demand.preferred = fixed & (std::uint64_t{resources_.fixed} << first_fixed_bit);
       demand.counters = (event.counters & open_general(event)) | demand.preferred;
@@ -222,6 +224,43 @@ class Scheduler {
       if (counters == 0) no_counter("the auxiliary event of " + event.name, core->latency->aux_counters);
       bundle.push_back(&demands_.emplace_back(
           Demand{no_event, counters, 0, {Encoding{*core->latency->aux_code}}, false, event.user, event.kernel}));
+    }
+  }
+
+  [[nodiscard]] std::optional<int> slot_share_in(const Event& event) const {
+    const bool has_register = resources_.core != nullptr && resources_.core->slot_shares > 0;
+    return has_register ? slot_share_of(event.encoding.config) : std::nullopt;
+  }
+
+  /// The bytes of PERF_METRICS take no counter, but they are shares of the fixed counter of slots, in its modes. So all
+  /// of the same modes form one bundle with that counter, which counts for no event if none asks for it.
+  void join_slot_shares() {
+    constexpr std::uint64_t slots_code = 0x0400;
+    const std::uint64_t counter = bit(first_fixed_bit + slots_counter);
+    std::set<std::pair<bool, bool>> modes_done;
+    for (const Event& first : events_) {
+      if (!slot_share_in(first) || !modes_done.emplace(first.user, first.kernel).second) continue;
+      if ((resources_.fixed & bit(slots_counter)) == 0) no_counter(first.name, counter);
+      const auto has_modes = [&](const Demand& one) { return one.user == first.user && one.kernel == first.kernel; };
+      auto slots = std::find_if(demands_.begin(), demands_.end(),
+                                [&](const Demand& one) { return one.preferred == counter && has_modes(one); });
+      if (slots == demands_.end()) {
+        slots = demands_.insert(slots,
+                                {no_event, counter, counter, {Encoding{slots_code}}, false, first.user, first.kernel});
+        bundles_.push_back({&*slots});
+      }
+      slots->counters = counter;
+      const auto belongs = [&](const Demand* one) {
+        return one == &*slots || (one->event != no_event && has_modes(*one) && slot_share_in(events_[one->event]));
+      };
+      const auto others_end = std::stable_partition(bundles_.begin(), bundles_.end(), [&](const Members& bundle) {
+        return std::none_of(bundle.begin(), bundle.end(), belongs);
+      });
+      Members joined;
+      for (auto bundle = others_end; bundle != bundles_.end(); ++bundle)
+        joined.insert(joined.end(), bundle->begin(), bundle->end());
+      bundles_.erase(others_end, bundles_.end());
+      bundles_.push_back(joined);
     }
   }
 
@@ -308,7 +347,10 @@ class Scheduler {
       const Demand& demand = *members[i];
       Slot slot{demand.event, CounterKind::general, matching.counter_of(&demand),
                 *chosen[i],   demand.user,          demand.kernel};
-      if (demand.counters == 0) {
+      if (const auto byte = demand.counters == 0 ? slot_share_in(events_[demand.event]) : std::nullopt) {
+        slot.kind = CounterKind::slot_share;
+        slot.counter = *byte;
+      } else if (demand.counters == 0) {
         slot.kind = CounterKind::free_running;
         slot.counter = events_[demand.event].free_running.value_or(0);
       } else if (slot.counter >= first_fixed_bit) {

@@ -2,6 +2,7 @@
 
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/named_registers.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 
 namespace pmukit {
 namespace {
@@ -27,6 +28,7 @@ std::uint32_t counter_address(const CoreCounters& counters, CounterKind kind, in
 Control global_control(CpuId cpu) { return named_control(cpu, ia32::global_ctrl); }
 
 std::uint64_t global_bit(const Slot& slot) {
+  if (slot.kind == CounterKind::slot_share) return bit(slot_shares_global_bit);
   return bit(slot.counter + (slot.kind == CounterKind::fixed ? first_fixed_bit : 0));
 }
 

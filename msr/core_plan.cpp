@@ -1,8 +1,10 @@
 #include "pmukit/msr/core_plan.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/error.hpp"
 
 namespace pmukit {
@@ -12,7 +14,8 @@ namespace {
 constexpr double core_events_per_second = 4e11;
 constexpr std::uint64_t counters_frozen_bit = bit(59);
 constexpr std::uint64_t cycles_code = 0x003c;
-constexpr int slots_fixed_counter = 3;
+
+bool is_slot_share(const Slot& slot) { return slot.kind == CounterKind::slot_share; }
 
 class CorePlanner {
  public:
@@ -31,6 +34,7 @@ class CorePlanner {
                    : !target.split              ? all_general() | all_fixed()
                    : (ours_ & all_fixed()) != 0 ? all_fixed()
                                                 : all_general();
+    global_.mask |= ours_;
   }
 
   Plan plan() && {
@@ -161,6 +165,25 @@ class CorePlanner {
     plan_.tear_down.push_back(std::move(writes.disarm));
   }
 
+  /// PERF_METRICS holds shares of the slots since both were zero, in steps of 1/255. So both start from zero, the slots
+  /// first as Linux insists, and do so again after each read, or a short interval would drown in the rounding of all
+  /// before it. The counter of the slots is the last that was added.
+  void add_slot_shares(const Slot& slots) {
+    plan_.counters.back().start_value = 0;
+    plan_.counters.back().is_cleared_when_read = true;
+    Control control = core_.counter(slots.kind, slots.counter);
+    plan_.set_up.push_back({control, 0});
+    control.reg = msr(target_.cpu, perf_metrics_address);
+    control.name = "MSR_PERF_METRICS";
+    plan_.set_up.push_back({control, 0});
+    for (const Slot& slot : pass_) {
+      if (!is_slot_share(slot)) continue;
+      Counter& counter = add_counter({.event = slot.event, .kind = slots.kind, .counter = slots.counter}, {});
+      counter.is_cleared_when_read = true;
+      counter.slot_share = slot.counter;
+    }
+  }
+
   void add_fixed() {
     std::uint64_t mask = 0;
     std::uint64_t value = 0;
@@ -177,8 +200,12 @@ class CorePlanner {
     for (const Slot& slot : pass_) {
       if (slot.kind != CounterKind::fixed) continue;
       Counter& counter = add_counter(slot, {});
-      preload(slot, counter);
       offer_as_clock(counter, decoded(on.control, mask & fixed_ctrl::all_rings), on);
+      if (slot.counter == slots_counter && std::any_of(pass_.begin(), pass_.end(), is_slot_share)) {
+        add_slot_shares(slot);
+      } else {
+        preload(slot, counter);
+      }
     }
     add_enable(on, 0);
   }
@@ -236,8 +263,7 @@ PerfGroup plan_core_perf(const CorePmu& pmu, const Pass& pass, std::uint32_t typ
     if (!slot.encoding.extra.empty()) event.config1 = slot.encoding.extra[0].value;
     event.precise = is_load_latency(pmu, slot.encoding);
     // The kernel wants the auxiliary event, and the top-down slots, to lead their group.
-    const bool leads =
-        slot.event == no_event || (slot.kind == CounterKind::fixed && slot.counter == slots_fixed_counter);
+    const bool leads = slot.event == no_event || (slot.kind == CounterKind::fixed && slot.counter == slots_counter);
     group.events.insert(leads ? group.events.begin() : group.events.end(), event);
   }
   return group;

@@ -1,6 +1,7 @@
 #include "pmukit/msr/counter_reads.hpp"
 
 #include "pmukit/msr/diagnosis.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 
 namespace pmukit {
 namespace {
@@ -29,6 +30,24 @@ CounterSample join_halves(Bus& bus, const Counter& counter, std::span<Access> re
   return {.status = Status::disturbed, .problem = counter.name + " never gave the same high half twice"};
 }
 
+/// Turns the slots that these counters have read into their shares. All shares of a CPU come from one read.
+void apply_slot_shares(Bus& bus, std::span<const Counter* const> counters, std::span<CounterSample> samples) {
+  std::optional<Access> shares;
+  std::uint64_t slots = 0;
+  for (std::size_t i = 0; i < counters.size(); ++i) {
+    const std::optional<int> byte = counters[i]->slot_share;
+    if (!byte || samples[i].status != Status::ok) continue;
+    if (!shares || shares->reg.device != counters[i]->reg.device) {
+      shares = {.reg = msr(static_cast<CpuId>(counters[i]->reg.device), perf_metrics_address),
+                .comment = "PERF_METRICS"};
+      bus.transfer({&*shares, 1});
+      slots = samples[i].count;
+    }
+    samples[i].count = slots_in_share(slots, shares->value, *byte);
+    if (shares->error != 0) samples[i] = {.status = status_of_error(shares->error), .problem = bus.diagnose(*shares)};
+  }
+}
+
 }  // namespace
 
 std::vector<CounterSample> read_counters(Bus& bus, std::span<const Counter* const> counters) {
@@ -47,6 +66,7 @@ std::vector<CounterSample> read_counters(Bus& bus, std::span<const Counter* cons
     rest = rest.subspan(own.size());
     samples.push_back(join_halves(bus, *counter, own));
   }
+  apply_slot_shares(bus, counters, samples);
   return samples;
 }
 

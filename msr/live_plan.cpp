@@ -279,7 +279,9 @@ void LivePlan::add_difference(std::size_t index, const CounterSample& now) {
   if (!before) return;  // Its status says why.
   const Counter& own = counter(index);
   LivePart& part = *part_of_[index];
-  const std::uint64_t difference = (now.count - before->count) & low_bits(own.width);
+  // A share is rounded anew at each read, and so may fall a little.
+  const std::uint64_t fall = own.slot_share && now.count < before->count ? before->count - now.count : 0;
+  const std::uint64_t difference = (now.count + fall - before->count) & low_bits(own.width);
   const Nanoseconds counted = std::min(now.time, part.stopped) - std::max(before->time, part.started);
   if (in_seconds(counted) >= seconds_to_wrap(own)) {
     spoil(index, Status::wrap_possible);
@@ -291,7 +293,7 @@ void LivePlan::add_difference(std::size_t index, const CounterSample& now) {
   } else if (bus().machine().unmodelled(own.reg)) {
     spoil(index, Status::unmodelled);
   }
-  readings_[index].value += static_cast<long double>(difference) * own.scale;
+  readings_[index].value += (static_cast<long double>(difference) - fall) * own.scale;
   readings_[index].counted += std::max<Nanoseconds>(counted, 0);
   if (difference != 0) part.moved = health(part).ever_moved = true;
 }

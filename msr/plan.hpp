@@ -101,9 +101,11 @@ struct Counter {
   std::vector<Register> controls;            ///< The reading is invalid if one of these does not hold what we wrote.
   std::optional<std::uint64_t> start_value;  ///< What it is set to. Nothing if nobody can write it.
   bool must_not_overflow = false;
-  std::optional<Clock> clock;  ///< At most one for each CPU or box.
-  int box = 0;                 ///< As Control::box.
-  std::string core;            ///< The threads of a core take their turns together.
+  bool is_cleared_when_read = false;  ///< It is set up anew after each poll, and at each turn.
+  std::optional<int> slot_share;      ///< It counts only the share of `reg` that this byte of PERF_METRICS gives.
+  std::optional<Clock> clock;         ///< At most one for each CPU or box.
+  int box = 0;                        ///< As Control::box.
+  std::string core;                   ///< The threads of a core take their turns together.
 };
 
 /// One event for perf_event_open.

@@ -7,7 +7,8 @@ namespace pmukit {
 namespace {
 
 bool needs_zeroing(const Counter& counter, std::uint64_t count) {
-  return counter.must_not_overflow && is_due_for_zeroing(counter, count);
+  return (counter.is_cleared_when_read && count > 0) ||
+         (counter.must_not_overflow && is_due_for_zeroing(counter, count));
 }
 
 bool needs_watching(const Counter& counter, std::uint64_t count) {

@@ -58,7 +58,7 @@ Writes carry_counts(const LivePlan& before, LivePlan& next, const LivePart& part
     const Counter& counter = next.counter(i);
     const auto same = changeover.is_whole ? std::nullopt : counter_at(before, part.id, counter.reg);
     next.last(i) = same ? before.last(*same) : std::nullopt;
-    if (!same || (next.is_read(i) && !is_fit_to_go_on(counter, next.last(i)))) continue;
+    if (!same || counter.is_cleared_when_read || (next.is_read(i) && !is_fit_to_go_on(counter, next.last(i)))) continue;
     std::erase_if(writes, [&](const Write* write) { return is_part_of(counter, write->control.reg); });
   }
   // A command clears what belongs to an old count. A global unfreeze, made again, would hide someone's freeze.

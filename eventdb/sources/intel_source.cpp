@@ -14,6 +14,7 @@
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/mapping.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/msr/support/user_files.hpp"
 
 namespace pmukit {
 namespace {
@@ -56,6 +57,7 @@ std::string_view plain_field(std::string_view entry, std::string_view key) {
 class MappedList {
  public:
   explicit MappedList(const std::string& path) {
+    const AsInvokingUser user;
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status {};
     if (!file || fstat(file.get(), &status) != 0) bad_input("cannot read {}: {}", path, error_text(errno));
@@ -224,6 +226,7 @@ std::optional<std::vector<EventList>> lists_of_core(const std::string& given_fol
   const std::string path = fmt::format("{}/{}", folder, mapfile_name);
   const char* variable = getenv("PMUKIT_PERFMON");
   const bool asked_for = !given_folder.empty() || (variable != nullptr && *variable != '\0');
+  const AsInvokingUser user;
   const std::optional<std::string> mapfile = try_read_file(path);
   if (!mapfile && asked_for) {
     bad_input("cannot read {}: {}. The folder must be one like intel/perfmon; `pmukit events fetch` fills one", path,

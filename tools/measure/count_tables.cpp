@@ -61,17 +61,6 @@ Figure figure_of(const Event& event, const Reading& reading) {
   return figure;
 }
 
-Figure figure_of(const MetricValue& metric) {
-  return {.name = metric.name,
-          .scope = metric.scope,
-          .value = metric.value,
-          .unit = metric.unit,
-          .status = std::string(metric.status_text()),
-          .low = metric.interval ? std::optional(metric.interval->low) : std::nullopt,
-          .high = metric.interval ? std::optional(metric.interval->high) : std::nullopt,
-          .is_metric = true};
-}
-
 /// Those whose events someone else counts are that one's to give.
 std::vector<MetricValue> own_metrics(const Selection& selection, const MetricSet& metrics,
                                      std::span<const Reading> readings, double seconds) {
@@ -110,7 +99,7 @@ void Counts::add(const Selection& selection, std::span<const Reading> counted) {
   const std::vector<Reading> shown = shown_readings(selection, counted);
   readings.add(shown);
   sockets.add(socket_sums(shown));
-  totals.add(totals_of(shown));
+  totals.add(totals_of(without_siblings(shown, selection.siblings)));
 }
 
 void add_count_tables(Result& result, const Selection& selection, const MetricSet& metrics, const Counts& counts,
@@ -130,7 +119,6 @@ void add_count_tables(Result& result, const Selection& selection, const MetricSe
     for (const Reading& reading : *some)
       result.figures.push_back(figure_of(selection.events[reading.event].event, reading));
   }
-  for (const MetricValue& metric : values) result.figures.push_back(figure_of(metric));
   for (const Reading& total : totals) result.invalid = result.invalid || is_invalid(total.status);
 }
 
@@ -147,7 +135,7 @@ void add_interval_tables(Result& part, const Selection& selection, const MetricS
   const Value::Map exact_time{{"time", in_seconds(time)}};
   const Value::Map short_time{{"time", fmt::format("{:.3f}", in_seconds(time))}};
   for (const Reading& reading : readings) all.add(reading, exact_time);
-  for (const Reading& total : totals_of(readings)) {
+  for (const Reading& total : totals_of(without_siblings(readings, selection.siblings))) {
     all.add(total, exact_time);
     brief.add(total, short_time);
   }

@@ -4,6 +4,7 @@
 
 #include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/measure/command_text.hpp"
 #include "pmukit/tools/measure/engine/kernel_core.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 #include "pmukit/topology/nominal_clock.hpp"
@@ -108,6 +109,18 @@ void name_pcie_devices(Host& host, MetricSet& metrics) {
 
 }  // namespace
 
+std::string record_arguments(const MeasureOptions& where) {
+  const SubjectSpec& subject = where.subject;
+  std::vector<std::string> words;
+  if (!where.cpus.empty()) words = {"-C", where.cpus};
+  for (const int pid : subject.pids) words.insert(words.end(), {"-p", std::to_string(pid)});
+  if (!subject.workload.empty()) words.insert(words.end(), {"--workload", subject.workload});
+  if (subject.duration) words.insert(words.end(), {"--duration", fmt::format("{}", in_seconds(*subject.duration))});
+  if (!subject.command.empty()) words.emplace_back("--");
+  words.insert(words.end(), subject.command.begin(), subject.command.end());
+  return words.empty() ? "-- COMMAND" : quote_command(words);
+}
+
 Event resolve_metric_input(const Core& core, const std::string& text) {
   const std::vector<Event> events = core.catalogue.resolve(text);
   if (events.size() != 1) bad_input("'{}' stands for {} events here, not for one", text, events.size());
@@ -124,7 +137,9 @@ MetricSet select_metrics(Host& host, const GroupRequest& request, const Placemen
     MetricSource source{host.model(), host.options().catalogue.perfmon_folder};
     for (const Core* core : cores_of(host, placement))
       source.cores.push_back(source_of(host, *core, request, placement, selection));
+    const std::size_t named_events = selection.events.size();
     metrics = gather_metrics(request, source);
+    metrics.first_own_event = named_events;
   } else if (!request.parameters.empty() || !request.sweep_file.empty()) {
     bad_input("--set and --penalties are for groups and metrics; add -g, -M or --topdown");
   }

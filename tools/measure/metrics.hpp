@@ -11,6 +11,9 @@ namespace pmukit {
 [[nodiscard]] MetricSet select_metrics(Host& host, const GroupRequest& request, const Placement& placement,
                                        Selection& selection);
 
+/// What makes `pmukit record` sample the same subject in the same place.
+[[nodiscard]] std::string record_arguments(const MeasureOptions& where);
+
 /// The one event that a metric's input stands for on this type of core.
 [[nodiscard]] Event resolve_metric_input(const Core& core, const std::string& text);
 /// Whether two events of one type of core count the same in the same places.

@@ -7,6 +7,7 @@
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/count_tables.hpp"
+#include "pmukit/tools/measure/descent.hpp"
 #include "pmukit/tools/measure/engine/per_copy.hpp"
 #include "pmukit/tools/measure/engine/sound_runs.hpp"
 #include "pmukit/tools/measure/engine/work_clock.hpp"
@@ -149,7 +150,14 @@ class Stat {
     const auto subject = per_copy_ ? nullptr : launch(engine_.host(), subject_, engine_.placement().pinned);
     if (launches_++ == 0) engine_.admit(tracks_);
     if (per_copy_) return per_copy_->count(selection_, tracks_, only_pass.value_or(0));
-    return request_.steps.count(engine_, selection_, tracks_, *subject, options);
+    // Where runs or intervals must all have the same events, the whole tree is counted.
+    const bool descends = metrics_.descends && passes_ > 1 && !only_pass && !request_.interval && request_.repeat == 1;
+    if (!descends) return request_.steps.count(engine_, selection_, tracks_, *subject, options);
+    Descent descent(selection_, metrics_);
+    options.on_round = [&](const Measurement& stage) { return descent.steer(stage); };
+    Measurement run = request_.steps.count(engine_, selection_, tracks_, *subject, options);
+    descent.complete(run);
+    return run;
   }
 
   [[nodiscard]] Result result_of(const Measurement& part) const {
@@ -242,9 +250,10 @@ Method parse_method(std::string_view text) { return Method(parse_choice(text, "-
 
 ChosenEvents choose_events(Host& host, const StatRequest& request, const Placement& placement) {
   std::vector<std::string> texts = split_all_events(request.events);
-  if (request.events.empty() && request.groups.names.empty()) texts = usual_events(host, request.where.subject);
+  if (request.events.empty() && request.groups.empty()) texts = usual_events(host, request.where.subject);
   ChosenEvents chosen{select_events(host, texts, placement)};
   chosen.metrics = select_metrics(host, request.groups, placement, chosen.selection);
+  chosen.metrics.record_arguments = record_arguments(request.where);
   note_doubtful_codes(host, chosen.selection);
   return chosen;
 }

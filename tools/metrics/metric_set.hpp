@@ -38,7 +38,8 @@ struct MetricSet {
   std::vector<BoundGroup> groups;
   MetricMachine machine;
   std::vector<std::string> notes;
-  bool descends = false;  ///< Only the part of the top-down tree that leads to the bottleneck is wanted.
+  bool descends = false;            ///< Only the part of the top-down tree that leads to the bottleneck is wanted.
+  std::size_t first_own_event = 0;  ///< Events before it were asked for by name.
   std::string record_arguments =
       "-- COMMAND";  ///< What makes `pmukit record` sample the same subject in the same place.
 

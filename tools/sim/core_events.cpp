@@ -36,9 +36,35 @@ double with_flaws(const Flaws& flaws, std::uint16_t code, const Activity& activi
   return events + (other_program ? static_cast<double>(random.below(5000)) : 0);
 }
 
+/// Linux's labels for the bytes of PERF_METRICS.
+bool is_class_of_slots(const CoreSpec& core, std::uint64_t select) {
+  return has_perf_metrics(core) && (select & ~std::uint64_t{0x0700}) == 0x8000;
+}
+
+/// The model's uops retire, and its back end holds up all other slots. Other classes are only what was planted.
+double slots_of_class(const CoreSpec& core, std::uint16_t code, const Activity& activity) {
+  const auto sum_of = [&](std::uint16_t own) {
+    double sum = 0;
+    for (const Signal signal : core.events.contains(own) ? core.events.at(own) : std::vector<Signal>())
+      sum += activity[signal];
+    return sum;
+  };
+  const double slots = sum_of(0x0400);
+  const double retiring = std::min(activity[Signal::uops], slots);
+  const double back_end = std::max(slots - retiring - sum_of(0x8100) - sum_of(0x8200), 0.0);
+  const double stalled = slots * activity[Signal::stall_cycles] / std::max(activity[Signal::cycles], 1.0);
+  return code == 0x8000   ? retiring
+         : code == 0x8300 ? back_end
+         : code == 0x8700 ? std::min(stalled, back_end)
+                          : sum_of(code);
+}
+
 }  // namespace
 
+bool has_perf_metrics(const CoreSpec& core) { return (core.fixed_counters() & 0x8) != 0; }
+
 bool is_modelled(const CoreSpec& core, std::uint64_t select) {
+  if (is_class_of_slots(core, select)) return true;
   const auto code = static_cast<std::uint16_t>(select);
   return select >> 32 == 0 && (code == core.latency_code || core.events.contains(code));
 }
@@ -51,6 +77,7 @@ std::optional<double> count_event(const CoreSpec& core, std::uint64_t select, st
                                   const Activity& activity) {
   if (!is_modelled(core, select)) return std::nullopt;
   const auto code = static_cast<std::uint16_t>(select);
+  if (is_class_of_slots(core, select)) return slots_of_class(core, code, activity);
   if (code == core.latency_code) {
     return std::count_if(activity.tagged.begin(), activity.tagged.end(),
                          [&](const Load* load) { return load->latency > threshold; });

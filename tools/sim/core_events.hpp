@@ -6,6 +6,9 @@
 
 namespace pmukit::sim {
 
+/// It comes with the fixed counter of slots.
+[[nodiscard]] bool has_perf_metrics(const CoreSpec& core);
+
 /// What the event in a select register adds for an activity, privilege aside; nothing if it has no model. Load
 /// latency counts the tagged loads above `threshold`.
 [[nodiscard]] std::optional<double> count_event(const CoreSpec& core, std::uint64_t select, std::uint64_t threshold,

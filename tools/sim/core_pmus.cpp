@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cmath>
 
 #include "pmukit/msr/field.hpp"
 #include "pmukit/tools/sim/core_events.hpp"
@@ -37,6 +39,19 @@ std::uint64_t fixed_nibbles(const CoreSpec& core, std::uint64_t valid) {
   std::uint64_t bits = 0;
   for (const int n : set_bits(core.fixed_counters())) bits |= valid << 4 * n;
   return bits;
+}
+
+int access_perf_metrics(Access& access, std::array<double, 8>& classes, std::uint64_t slots) {
+  if (!access.write) access.value = 0;
+  for (std::size_t byte = 0; byte < classes.size(); ++byte) {
+    if (access.write) {
+      classes[byte] = static_cast<double>(slots * (access.value >> 8 * byte & 0xff)) / 255;
+    } else if (slots > 0) {
+      access.value |= std::min<std::uint64_t>(std::llround(255 * classes[byte] / static_cast<double>(slots)), 255)
+                      << 8 * byte;
+    }
+  }
+  return 0;
 }
 
 std::uint64_t all_counters(const CoreSpec& core) {
@@ -137,14 +152,17 @@ std::optional<int> CorePmus::access(Access& access, Nanoseconds now) {
     case 0xe7:
     case 0xe8:
       return read_only(access, static_cast<std::uint64_t>(state.busy_cycles));
+    case 0x329:
+      return has_perf_metrics(core) ? access_perf_metrics(access, state.slots_by_class, state.fixed[3].value) : EIO;
     case 0x345:
-      return read_only(access, spec_.file.at("pebs_format").number() << 8 | (spec_.full_width ? bit(13) : 0));
+      return read_only(access, (has_perf_metrics(core) ? bit(15) : 0) | spec_.file.at("pebs_format").number() << 8 |
+                                   (spec_.full_width ? bit(13) : 0));
     case 0x38d:
       return read_write(access, state.fixed_control, fixed_nibbles(core, recent ? 0xb : 0xf));
     case 0x38e:
       return read_only(access, state.overflow);
     case 0x38f:
-      return read_write(access, state.global, all_counters(core));
+      return read_write(access, state.global, all_counters(core) | (has_perf_metrics(core) ? bit(48) : 0));
     case 0x390: {
       std::uint64_t cleared = 0;
       const int error = read_write(access, cleared, all_counters(core) | bit(62) | bit(63));
@@ -231,6 +249,8 @@ void CorePmus::count_on(CpuId cpu, const Activity& activity) {
     if ((state.global & bit(32 + n)) == 0 || (nibble & (activity.kernel ? 1 : 2)) == 0 || (!own && (nibble & 4) == 0))
       continue;
     add(cpu, state.fixed[n], 32 + n, count_event(core, fixed_event(n), 0, activity).value_or(0));
+    for (std::size_t byte = 0; n == 3 && (state.global & bit(48)) != 0 && byte < state.slots_by_class.size(); ++byte)
+      state.slots_by_class[byte] += count_event(core, 0x8000 | byte << 8, 0, activity).value_or(0);
   }
 }
 

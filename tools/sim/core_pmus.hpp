@@ -38,6 +38,7 @@ class CorePmus {
     std::array<Count, 7> fixed;
     std::uint64_t global = 0, overflow = 0, fixed_control = 0, pebs = 0, ds_area = 0;
     std::map<int, std::uint64_t> cfg_b, cfg_c;  ///< By the counter's global bit.
+    std::array<double, 8> slots_by_class{};     ///< Since PERF_METRICS was last written.
     double busy_cycles = 0;
     std::map<std::uint32_t, std::uint64_t> plain;
     CpuId first_sibling = 0;

@@ -172,7 +172,10 @@ int PerfEvents::general_counters_needed(const CoreSpec& core, const std::vector<
   std::set<std::uint64_t> free_fixed;
   for (const int n : set_bits(core.fixed_counters())) free_fixed.insert(fixed_event(n));
   int needed = 0;
-  for (const Event* event : events) needed += free_fixed.erase(event->attr.config & ~bit(21)) == 1 ? 0 : 1;
+  for (const Event* event : events) {
+    const bool is_in_perf_metrics = (event->attr.config & 0xf8ff) == 0x8000;
+    needed += is_in_perf_metrics || free_fixed.erase(event->attr.config & ~bit(21)) == 1 ? 0 : 1;
+  }
   return needed;
 }
 

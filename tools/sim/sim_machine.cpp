@@ -7,6 +7,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/tools/sim/core_events.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit::sim {
@@ -43,6 +44,7 @@ void SimMachine::add_kernel_files() {
     lists["/sys/devices/system/cpu/present"].push_back(cpu.id);
     lists[fmt::format("/sys/devices/system/node/node{}/cpulist", cpu.package)].push_back(cpu.id);
     const std::string pmu = "/sys/bus/event_source/devices/" + cpu.spec->perf_name;
+    if (has_perf_metrics(*cpu.spec)) files_[pmu + "/events/topdown-be-bound"] = "event=0x00,umask=0x83";
     files_[pmu + "/type"] = std::to_string(cpu.spec->perf_type);
     if (spec_.core_types.size() > 1) lists[pmu + "/cpus"].push_back(cpu.id);
     if (cpu.spec->latency_aux != 0) files_[pmu + "/events/mem-loads-aux"] = "event=0x03,umask=0x82";

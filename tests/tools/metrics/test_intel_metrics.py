@@ -127,10 +127,11 @@ def test_eight_flops_are_not_counted_as_four_on_skylake():
 def test_an_assumed_retire_latency_is_named_until_it_is_set(tmp_path):
     counts = {name: planted(name) for name in events_of(intel_metrics("GNR"))}
     path = store(tmp_path / "c.json", "graniterapids", counts)
-    parameter = "retire_latency.br_misp_retired.cond_ntaken_cost"
-    assumed = from_file(path, "-M", "Cond_NT_Mispredicts")
+    parameter = "retire_latency.frontend_retired.l2_miss"
+    assumed = from_file(path, "-M", "Code_L2_Miss")
     assert assumed["metrics"][-1]["assumes"] == [parameter] and "retire latency" in " ".join(assumed["notes"])
-    given = from_file(path, "-M", "Cond_NT_Mispredicts", "--set", f"{parameter}=12.22")
+    twice = 2 * retire_latency("GNR")("FRONTEND_RETIRED.L2_MISS")
+    given = from_file(path, "-M", "Code_L2_Miss", "--set", f"{parameter}={twice}")
     assert given["metrics"][-1]["assumes"] == [] and given["notes"] == []
     assert given["metrics"][-1]["value"] == pytest.approx(2 * assumed["metrics"][-1]["value"])
 

@@ -5,6 +5,7 @@
 #include "pmukit/msr/core_plan.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/perf_attr.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/tools/measure/engine/kernel_core.hpp"
@@ -14,6 +15,18 @@ namespace {
 
 bool corrupts_sibling(const CorePmu& pmu, const Event& event) {
   return contains_code(pmu.corrupts_sibling, event.encoding.config);
+}
+
+/// `is_there` is asked only if an event is a byte of PERF_METRICS.
+void expect_slot_shares(const CorePmu& pmu, std::span<const Event> events, const std::function<bool()>& is_there) {
+  const auto share = std::find_if(events.begin(), events.end(), [&](const Event& event) {
+    return pmu.slot_shares > 0 && slot_share_of(event.encoding.config);
+  });
+  if (share == events.end() || is_there()) return;
+  refuse(
+      "cannot count {}: this machine or its kernel has no PERF_METRICS, as is usual in a virtual machine.\n"
+      "-g TMA takes the same shares from other events.",
+      share->name);
 }
 
 bool needs_remedy(const Remedy& remedy, const Pass& pass) {
@@ -66,14 +79,15 @@ class SiblingTwins {
 
 /// The passes of each track. When passes must take turns, the fixed counters need not, and get a track of their own.
 std::vector<std::vector<Pass>> tracks_of(std::vector<Pass> passes, std::span<const Event> events) {
-  const auto is_fixed = [](const Slot& slot) { return slot.kind == CounterKind::fixed; };
+  const auto is_fixed = [](const Slot& slot) { return slot.kind != CounterKind::general; };
   Pass fixed;
   std::uint64_t counters = 0;
   for (const Pass& pass : passes) {
     for (const Slot& slot : pass) {
       if (!is_fixed(slot)) continue;
-      if (events[slot.event].group != 0 || (counters & bit(slot.counter)) != 0) return {passes};
-      counters |= bit(slot.counter);
+      const std::uint64_t own = slot.kind == CounterKind::fixed ? bit(slot.counter) : 0;
+      if ((slot.event != no_event && events[slot.event].group != 0) || (counters & own) != 0) return {passes};
+      counters |= own;
       fixed.push_back(slot);
     }
   }
@@ -231,6 +245,7 @@ PlannedTracks CoreTracks::through_registers(const Core& core, std::span<const Cp
   if (!pmu.direct || pmu.counters.version < 2) {
     refuse("pmukit programs the registers of Intel CPUs only, and this is {}.\nUse --access perf.", host_.title());
   }
+  expect_slot_shares(pmu, events, [&] { return has_slot_shares(host_.bus(), pmu, cpus[0], pmu.perf_name); });
   const auto any_event = [&](auto test) { return std::any_of(events.begin(), events.end(), test); };
   const bool corrupts = any_event([&](const Event& event) { return corrupts_sibling(pmu, event); });
   const Room room = find_room(core, cpus, corrupts);
@@ -297,6 +312,7 @@ PlannedTracks CoreTracks::through_perf(const Core& core, std::span<const CpuId> 
   const CorePmu& pmu = core.pmu;
   expect_pmu(host_, core);
   const KernelCore kernel = kernel_core(host_, core);
+  expect_slot_shares(pmu, events, [&] { return kernel_has_slot_shares(host_.machine(), kernel.name); });
   for (const Event& event : events) expect_known_to_kernel(host_, core, kernel, event);
   std::vector<Control> locks;
   for (const CpuId cpu : cpus) locks.push_back(global_control(cpu));

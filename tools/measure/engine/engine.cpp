@@ -150,6 +150,9 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
     std::vector<CpuId> cpus;
     std::set_intersection(placement.counted.begin(), placement.counted.end(), core->cpus.begin(), core->cpus.end(),
                           std::back_inserter(cpus));
+    std::set_intersection(selection.siblings.begin(), selection.siblings.end(), core->cpus.begin(), core->cpus.end(),
+                          std::back_inserter(cpus));
+    std::sort(cpus.begin(), cpus.end());
     take(own, through_perf ? core_tracks_.through_perf(*core, cpus, own.events)
                            : core_tracks_.through_registers(*core, cpus, own.events));
     cores_through_perf_ = through_perf;

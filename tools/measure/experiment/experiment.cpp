@@ -7,7 +7,7 @@
 
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/msr/support/toml.hpp"
-#include "pmukit/tools/measure/experiment/command_text.hpp"
+#include "pmukit/tools/measure/command_text.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
 
 namespace pmukit {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "pmukit/tests/support/testing.hpp"
-#include "pmukit/tools/measure/experiment/command_text.hpp"
+#include "pmukit/tools/measure/command_text.hpp"
 #include "pmukit/tools/measure/experiment/run_table.hpp"
 #include "pmukit/tools/measure/ranks/rank.hpp"
 

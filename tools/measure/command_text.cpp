@@ -1,4 +1,4 @@
-#include "pmukit/tools/measure/experiment/command_text.hpp"
+#include "pmukit/tools/measure/command_text.hpp"
 
 #include <algorithm>
 #include <utility>
