@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "pmukit/eventdb/core_rules.hpp"
+#include "pmukit/eventdb/likwid_group.hpp"
 #include "pmukit/eventdb/lineage.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
@@ -284,6 +285,8 @@ std::string group_text(std::string_view name) {
 std::optional<Group> load_group(std::string_view name, const CpuModel& model, CoreType type, Siblings siblings) {
   const DataFolder folder = group_folder();
   Group group{.name = upper(name)};
+  if (is_likwid_group(name)) return read_likwid_group(std::string(name));
+  if (is_likwid_event(name)) return Group{.name = group.name, .events = {{"event", std::string(name)}}};
   Toml file;
   if (is_group_file(name)) {
     file = Toml::load(std::string(name));

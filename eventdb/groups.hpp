@@ -71,6 +71,7 @@ struct Group {
   std::vector<std::string> notes;
   bool per_box = false;                                     ///< Whether metrics of boxes also come for each box.
   std::vector<std::pair<std::string, std::string>> events;  ///< A variable and its event.
+  std::set<std::string> zero_if_absent;  ///< Variables of single boxes, which add nothing where the machine lacks them.
   std::map<std::string, Parameter> parameters;
   std::map<std::string, Formula> formulas;
   std::vector<Metric> metrics;

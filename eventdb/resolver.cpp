@@ -1,10 +1,14 @@
 #include "pmukit/eventdb/resolver.hpp"
 #include "pmukit/eventdb/free_running.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "pmukit/eventdb/perfmon.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/error.hpp"
+#include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/topology/cpu_list.hpp"
 
@@ -89,6 +93,16 @@ bool Resolver::has_intel_list() const {
 }
 
 std::string Resolver::advice_on_lists() const {
+  const std::string folder = perfmon_folder(options_.perfmon_folder);
+  const std::string path = fmt::format("{}/{}", folder, mapfile_name);
+  const std::optional<std::string> mapfile = try_read_file(path);
+  for (const EventList& list : mapfile ? event_lists(*mapfile, path, model_) : std::vector<EventList>()) {
+    const bool other_type = list.type.type != 0 && type_.type != 0 && list.type.type != type_.type;
+    if (other_type || !list.path.ends_with("_core.json") || access((folder + "/" + list.path).c_str(), F_OK) == 0)
+      continue;
+    return fmt::format(". Its list {} is missing; get it with `pmukit events fetch --model {}`", list.path,
+                       model_.id());
+  }
   if (has_intel_list()) return "";
   return fmt::format(". None is loaded; `pmukit events fetch --model {}` gets what Intel has", model_.id());
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "pmukit/msr/rapl.hpp"
 #include "pmukit/msr/support/error.hpp"
@@ -160,6 +161,11 @@ Event encode_on_box(const Uncore& uncore, const BoxEventSpec& spec) {
     return encode_fixed(uncore, type, bits, event);
   }
   bits.finish(event);
+  // A name promises a meaning, which a filter that cannot be set leaves to chance. A raw code promises none.
+  if (!event.caution.empty() && (!spec.listed.empty() || !spec.words.empty())) {
+    event.incomplete = fmt::format("{}. To count it all the same, write uncore_{}/config={:#x}/",
+                                   std::exchange(event.caution, ""), type.name, event.encoding.config);
+  }
   event.counters = allowed_counters(type, spec, event.encoding.config);
   return event;
 }

@@ -190,7 +190,8 @@ def test_decode_gives_fields_and_names():
     select, _, fixed, cbox = run_json("events", "decode", "--model", "haswell-ep", "0x189=0x4301cd", "0x3f6=0x20",
                                       "0x38d=0x2", "0xe11=0x400334")["registers"]
     assert select["fields"] == "event=0xcd umask=0x1 usr os enable"
-    assert select["names"] == ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32"] and fixed["names"] == ["INST_RETIRED.ANY"]
+    assert select["names"] == ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32"]
+    assert fixed["names"] == ["INST_RETIRED.ANY", "INST_RETIRED.ANY_P"]
     assert (cbox["register"], cbox["names"]) == ("cbox1", ["UNC_C_LLC_LOOKUP.DATA_READ"])
 
 

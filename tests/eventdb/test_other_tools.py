@@ -87,7 +87,6 @@ def test_pcms_events_need_no_last_slash_in_a_list():
 
 @pytest.mark.parametrize("model, text, fragments", [
     ("skylake", "UOPS_ISSUED.ANY:e", ["edge in libpfm4", "exclusive in perf", ":e1"]),
-    ("skylake", "UOPS_ISSUED.ANY:i1", ["ignores inv", "cmask=1"]),
     ("skylake", "cycles:G", ["guests"]),
     ("skylake", "cpu/cycles,no-inherit/", ["children"]),
     ("skylake", "TEMP_CORE:TMP0", ["no count", "msr read"]),
@@ -108,6 +107,12 @@ def test_the_rest_is_refused_with_its_reason(model, text, fragments):
 ])
 def test_no_hint_leads_nowhere(model, text, false_hint):
     assert false_hint not in refusal(model, text)
+
+
+def test_invert_without_a_counter_mask_is_not_counted():
+    done = run("stat", "--machine", "sim:skylake-sp", "--dry-run", "-C", "0", "--duration", "1", "-e", "r010e:i1",
+               status=2)
+    assert "add cmask=1" in done.stderr
 
 
 def test_the_same_bits_get_the_same_counters():
@@ -146,7 +151,7 @@ def test_a_sum_of_a_users_file_takes_weights(tmp_path):
     path.write_text('[events]\nflops = "r01c7 + 2 * r04c7"\ntwice = "2 * flops - 3 * cycles"\n')
     assert bits(encode("skylake", "twice", "--events", path)[0]) == "2*0x1c7 4*0x4c7 -3*0x3c"
     totals = run_json("stat", "--machine", "sim:skylake-sp", "-C", "0", "--workload", "chase:16K", "-e",
-                      "cycles,topdown-total-slots")["counts"]
+                      "cycles,topdown-total-slots")["totals"]
     values = {row["event"]: row["value"] for row in totals}
     assert values["topdown-total-slots"] == 4 * values["cycles"] > 0
 

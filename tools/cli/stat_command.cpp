@@ -13,27 +13,27 @@ namespace pmukit::cli {
 namespace {
 
 Options stat_options() {
-  return Options{
-             {"event,e", "EVENTS",
-              "names or codes, with commas: L1D.REPLACEMENT:u  08H/04H  r0408  cpu/event=8,umask=4,cmask=1/; by "
-              "default cycles,instructions",
-              true},
-             {"group,g", "GROUPS", "groups of metrics, such as MEM or a .toml file; see 'events list --groups'", true},
-             {"metrics,M", "NAMES", "Intel's metrics or groups of them; see 'events list --metrics'", true},
-             {"topdown", "LEVEL|auto", "Intel's top-down tree to a level from 1 to 6, or down to the bottleneck"},
-             {"from", "FILE", "measure nothing: take the counts from our JSON, or from the CSV of perf stat -x,"},
-             {"model", "MODEL", "the CPU that the counts of --from are of, such as sapphirerapids"},
-             {"set", "NAME=VALUE", "a parameter of a group or metric, such as l3_penalty=45", true},
-             {"penalties", "FILE", "take a group's penalties from the JSON of a load-latency sweep"},
-             {"interval,I", "MS", "also print the counts of every MS milliseconds"},
-             {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
-             {"method", "METHOD",
-              "for events that do not fit together: slice (the default) takes turns in one run and "
-              "estimates; rerun runs once per pass and is exact"},
-             {"regions", nullptr,
-              "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
-             {"as-process", nullptr,
-              "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
+  return Options{{"event,e", "EVENTS",
+                  "names or codes, with commas: L1D.REPLACEMENT:u  08H/04H  r0408  cpu/event=8,umask=4,cmask=1/; by "
+                  "default cycles,instructions",
+                  true},
+                 {"group,g", "GROUPS",
+                  "groups of metrics, such as MEM, a .toml file or likwid's; see 'events list --groups'", true},
+                 {"metrics,M", "NAMES", "Intel's metrics or groups of them; see 'events list --metrics'", true},
+                 {"topdown", "LEVEL|auto", "Intel's top-down tree to a level from 1 to 6, or down to the bottleneck"},
+                 {"from", "FILE", "measure nothing: take the counts from our JSON, or from the CSV of perf stat -x,"},
+                 {"model", "MODEL", "the CPU that the counts of --from are of, such as sapphirerapids"},
+                 {"set", "NAME=VALUE", "a parameter of a group or metric, such as l3_penalty=45", true},
+                 {"penalties", "FILE", "take a group's penalties from the JSON of a load-latency sweep"},
+                 {"interval,I", "MS", "also print the counts of every MS milliseconds"},
+                 {"repeat,r", "N", "run N times; give the mean and the standard deviation"},
+                 {"method", "METHOD",
+                  "for events that do not fit together: slice (the default) takes turns in one run and "
+                  "estimates; rerun runs once per pass and is exact"},
+                 {"regions", nullptr,
+                  "count the regions that the command marks with pmukit_region_begin and pmukit_region_end"},
+                 {"as-process", nullptr,
+                  "under mpirun or srun, count each rank's process, not the CPUs that it is bound to"}} +
          pid_option() + measure_options() + plot_options() + output_options();
 }
 

@@ -86,6 +86,9 @@ void describe_machine(Host& host, const Placement& placement, MetricMachine& mac
   });
   const Topology& topology = host.topology();
   machine.sockets = topology.packages().size();
+  std::set<std::pair<int, int>> nodes;
+  for (const Cpu& cpu : topology.cpus) nodes.emplace(cpu.package, cpu.node);
+  for (const auto& [socket, node] : nodes) machine.nodes[socket].push_back(node);
   const std::vector<const Core*> cores = cores_of(host, placement);
   machine.smt = std::any_of(cores.begin(), cores.end(),
                             [&](const Core* core) { return siblings_of(host, *core, placement) != Siblings::none; });

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "pmukit/msr/scope.hpp"
 
@@ -13,10 +14,11 @@ namespace pmukit {
 struct MetricMachine {
   std::optional<double> tsc_hz;
   std::optional<double> sockets;
-  std::optional<bool> smt;              ///< Whether the measured cores had a second thread online.
-  std::map<CpuId, Scope> core_of;       ///< For each CPU that was counted.
-  std::set<CpuId> siblings;             ///< Those that were counted only to make their cores whole.
-  std::map<Scope, std::string> labels;  ///< What is behind a box, such as the devices of a PCIe stack.
+  std::optional<bool> smt;                ///< Whether the measured cores had a second thread online.
+  std::map<CpuId, Scope> core_of;         ///< For each CPU that was counted.
+  std::set<CpuId> siblings;               ///< Those that were counted only to make their cores whole.
+  std::map<int, std::vector<int>> nodes;  ///< Each socket's NUMA nodes that have CPUs, ascending.
+  std::map<Scope, std::string> labels;    ///< What is behind a box, such as the devices of a PCIe stack.
 
   // For counts that were stored as sums, whose parts can no longer be counted.
   std::optional<double> cpus;

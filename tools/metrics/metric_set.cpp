@@ -93,7 +93,8 @@ class MetricEvaluator {
   [[nodiscard]] std::vector<Scope::Level> levels_below_total() const {
     using enum Scope::Level;
     if (metric_.finest == total || (cpu_event_ == no_event) == (box_event_ == no_event)) return {};
-    if (box_event_ != no_event && bound_.group.per_box && units_.size() == 1) return {box, socket};
+    if (box_event_ != no_event && bound_.group.per_box && units_.size() == 1) return {box, node, socket};
+    if (box_event_ != no_event && units_.size() == 1) return {node, socket};
     if (box_event_ != no_event || metric_.finest == socket) return {socket};
     // Stored counts may come by core or by socket.
     const Scope::Level parts = sums_.at(cpu_event_, Scope::total()).part_level;
@@ -138,6 +139,7 @@ class MetricEvaluator {
                              : variable.part == Variable::Part::core ? all_sums_.core_of_each()
                                                                      : sums_;
     const Reading& reading = sums.at(event, scope).reading;
+    if (counts_as_zero(variable.name, scope)) return 0;
     if (!has_value(reading.status)) return std::nullopt;
     if (replicate && *replicate < reading.replicates.size()) return reading.replicates[*replicate];
     return static_cast<double>(reading.value);
@@ -167,12 +169,23 @@ class MetricEvaluator {
     return found;
   }
 
+  /// A box that the machine lacks, in a metric that has some other of its type.
+  [[nodiscard]] bool counts_as_zero(const std::string& variable, const Scope& scope) const {
+    const auto is_absent = [&](const std::string& name) {
+      return sums_.at(bound_.inputs.at(name).event, scope).reading.status == Status::absent;
+    };
+    return bound_.group.zero_if_absent.contains(variable) && is_absent(variable) &&
+           std::any_of(metric_.events.begin(), metric_.events.end(), [&](const std::string& other) {
+             return bound_.inputs.at(other).unit == bound_.inputs.at(variable).unit && !is_absent(other);
+           });
+  }
+
   [[nodiscard]] MetricValue value_in(const Scope& scope) const {
     MetricValue found = blank(scope);
     std::size_t batches = 0;
     for (const std::string& variable : metric_.events) {
       const Reading& reading = sums_.at(bound_.inputs.at(variable).event, scope).reading;
-      found.status = worse(found.status, reading.status);
+      if (!counts_as_zero(variable, scope)) found.status = worse(found.status, reading.status);
       batches = std::max(batches, reading.replicates.size());
     }
     if (!has_value(found.status)) return found;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pmukit/tools/metrics/memory_nodes.hpp"
+
 namespace pmukit {
 namespace {
 
@@ -18,8 +20,10 @@ std::vector<Scope> scopes_around(const Scope& own, const MetricMachine& machine)
 }  // namespace
 
 ScopedSums::ScopedSums(std::span<const Reading> readings, const MetricMachine& machine) {
+  const MemoryNodes memory_nodes(readings, machine.nodes);
   for (const Reading& reading : readings) {
-    const std::vector<Scope> around = scopes_around(reading.scope, machine);
+    std::vector<Scope> around = scopes_around(reading.scope, machine);
+    if (const auto node = memory_nodes.node_of(reading)) around.push_back(*node);
     const auto socket =
         std::find_if(around.begin(), around.end(), [](const Scope& one) { return one.level == Scope::Level::socket; });
     for (const Scope& scope : around) {
