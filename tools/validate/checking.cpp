@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pmukit/msr/core_registers.hpp"
+#include "pmukit/msr/load_latency.hpp"
 #include "pmukit/msr/support/interrupts.hpp"
 #include "pmukit/tools/validate/kernel_runs.hpp"
 #include "pmukit/tools/validate/stored_values.hpp"
@@ -36,6 +37,9 @@ void omit(Plan& plan, Omission omission) {
   for (Write& write : plan.set_up) {
     const std::uint64_t whole = write.value;
     if (write.control.reg.address == ia32::pebs_enable) write.value &= kept;
+    if (is_pebs_control(write.control.reg) && omission == Omission::pebs_enable) write.value = 0;
+    if (is_pebs_control(write.control.reg) && omission == Omission::memory_group)
+      write.value &= ~architectural_pebs_memory.mask();
     if (omission == Omission::aux_event && drives_aux(write.control.reg)) write.value = 0;
     if (write.value != whole) write.fields = "left out, to see whether it is needed";
   }

@@ -15,6 +15,7 @@ using Terms = std::vector<Claim::Term>;
 bool has_omitted_part(const CorePmu& pmu, Omission omission) {
   if (omission == Omission::none) return true;
   if (!pmu.latency) return false;
+  if (omission == Omission::memory_group) return pmu.counters.architectural_pebs;
   if (omission == Omission::aux_event) return pmu.latency->aux_code.has_value();
   return omission == Omission::pebs_enable || pmu.latency->needs_high_enable_bit;
 }

@@ -187,7 +187,7 @@ class ClaimReader {
     if (const Toml* over = table.find("over")) claim.other = read_sum(*over);
     claim.same_pass = table.flag_or("same_pass", false);
     claim.without = Omission(parse_choice(table.text_or("without", "none"), table.place() + ": without",
-                                          {"none", "pebs-enable", "low-bit", "high-bit", "aux-event"}));
+                                          {"none", "pebs-enable", "low-bit", "high-bit", "aux-event", "memory-group"}));
     if (claim.without != Omission::none) claim.conditions.push_back(Condition::registers);
     for (const Toml& answer : table.members("answers")) {
       if (answer.items().size() != 2) answer.fail("an answer is a range, [FROM, TO]");

@@ -19,7 +19,7 @@ enum class Condition { prefetchers_off, huge_pages, single_thread, one_core, reg
 /// As claims spell them, in that order.
 [[nodiscard]] const std::vector<std::string>& condition_names();
 /// A part of the load-latency recipe that a question leaves out.
-enum class Omission { none, pebs_enable, low_bit, high_bit, aux_event };
+enum class Omission { none, pebs_enable, low_bit, high_bit, aux_event, memory_group };
 
 /// What an event, or a sum of events, counts on some kernels.
 struct Claim {
