@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(pmukit VERSION 0.1.1 LANGUAGES CXX)
+project(pmukit VERSION 0.2.0 LANGUAGES CXX)
 
 option(PMUKIT_TESTS "Build the tests" ON)
 option(PMUKIT_WERROR "Treat warnings as errors" OFF)

@@ -12,7 +12,7 @@ target_link_options(pmukit_shared PRIVATE -Wl,-Bsymbolic-functions)
 target_compile_features(pmukit_shared INTERFACE cxx_std_20)
 target_include_directories(pmukit_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-# Before 1.0, a minor version may change the interface.
+# Before 1.0, a minor version may change the binary interface.
 set_target_properties(pmukit_shared PROPERTIES OUTPUT_NAME pmukit EXPORT_NAME pmukit LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -46,7 +46,7 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pmukit)
 install(EXPORT pmukit NAMESPACE pmukit:: FILE pmukit-targets.cmake DESTINATION ${config_folder})
-write_basic_package_version_file(pmukit-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(pmukit-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/pmukit-config.cmake ${PROJECT_BINARY_DIR}/pmukit-config-version.cmake DESTINATION ${config_folder})
 
 # Paths in the .pc file are relative to it, so that the prefix can be chosen at install time.

@@ -1,2 +1,2 @@
-pmukit_library(measure PUBLIC pmukit_metrics pmukit_sim)
-target_compile_definitions(pmukit_measure PRIVATE PMUKIT_VERSION="${PROJECT_VERSION}")
+add_subdirectory(engine)
+pmukit_library(measure PUBLIC pmukit_engine)

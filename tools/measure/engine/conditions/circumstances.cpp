@@ -148,7 +148,8 @@ void Circumstances::describe_load(Result& result) {
   }
   const bool ended_early = load_->wait_until(host_.machine().now()) && interrupted_status() == 0;
   const Outcome outcome = std::exchange(load_, nullptr)->finish();
-  const auto rate = outcome.workload && !ended_early ? outcome.workload->delivered_per_second() : std::nullopt;
+  std::optional<double> rate;
+  if (outcome.workload && !ended_early) rate = outcome.workload->delivered_per_second();
   result.facts.emplace_back("load", Value::Map{{"cpus", Value::list_of(conditions.load)},
                                                {"limit", conditions.load_rate},
                                                {"bytes_per_second", rate}});
