@@ -86,7 +86,8 @@ class Catalogue {
   /// The first description that any source has for a name.
   [[nodiscard]] std::string description_of(std::string_view name) const;
   /// The documented events with the unit, event code and umask of `event`, from the first source that has any.
-  [[nodiscard]] std::vector<Event> relatives(const Event& event) const;
+  /// They last as long as the catalogue.
+  [[nodiscard]] std::vector<const Event*> relatives(const Event& event) const;
   /// The names to which Intel's lists and libpfm4 give different bits.
   [[nodiscard]] std::vector<Disagreement> disagreements() const;
   /// Whether Intel's core list for this model is at hand.

@@ -138,7 +138,12 @@ void CoreDraft::set_register(std::string_view term, std::uint64_t value, bool na
   const auto address = address_in_term(term);
   const ExtraRegister* own = extra_register();
   if (!address) return set_extra(term, value, named);
-  if (own != nullptr && own->address == address) return set_extra(own->term, value, named);
+  if (own != nullptr && own->address == address) {
+    set_extra(own->term, value, named);
+    // Intel's lists for Nehalem and Westmere have a threshold of 0, and nanoBench's files take it from there.
+    extra_listed_ = address == ia32::load_latency && value == 0;
+    return;
+  }
   if (*address > UINT32_MAX) bad_input("{:#x} is not the address of an MSR", *address);
   if (is_counter_control(*address)) bad_input("MSR {:#x} controls the counters, so an event cannot set it", *address);
   std::erase_if(attached_, [&](const Extra& earlier) { return earlier.address == address; });
@@ -390,7 +395,7 @@ void CoreDraft::finish(Event& event) const {
   }
   finish_counters(event);
   if (evtsel::invert.get(config_) != 0 && evtsel::counter_mask.get(config_) == 0 && documented_config_ != config_) {
-    event.incomplete = "the CPU ignores inv while cmask is 0; add cmask=1 to count the cycles without the event";
+    event.caution = "the CPU ignores inv while cmask is 0; add cmask=1 to count the cycles without the event";
   }
   for (const EventErratum& erratum : rules_->errata) {
     if (erratum.codes.contains(event.encoding.config))

@@ -1,10 +1,10 @@
 #include "pmukit/eventdb/resolver.hpp"
-#include "pmukit/eventdb/free_running.hpp"
 
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "pmukit/eventdb/free_running.hpp"
 #include "pmukit/eventdb/perfmon.hpp"
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/support/error.hpp"

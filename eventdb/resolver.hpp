@@ -34,6 +34,8 @@ class Resolver {
   [[nodiscard]] std::optional<Found> find(std::string_view name, bool with_libpfm = true);
   /// The names that have a unit mask after this one.
   [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
+  /// The documented events of a source with this event code. They are built once.
+  [[nodiscard]] const std::vector<Event>& named_with_code(Source& source, std::uint8_t code);
 
   [[nodiscard]] const CoreRules& rules() const { return rules_; }
   [[nodiscard]] const SourceList& sources() const { return sources_; }
@@ -98,6 +100,7 @@ class Resolver {
   std::map<std::string, ToolNames, std::less<>> tool_names_;
   int translating_ = 0;  ///< How many of other tools' names are being tried, one inside the other.
   std::map<std::uint8_t, std::vector<CoreDraft>> documented_;  ///< Intel's events, by their code.
+  std::map<std::pair<const Source*, std::uint8_t>, std::vector<Event>> named_;
 };
 
 }  // namespace pmukit

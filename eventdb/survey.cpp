@@ -10,20 +10,13 @@
 namespace pmukit {
 namespace {
 
-std::vector<Encoding> all_encodings(const Event& event) {
-  std::vector<Encoding> encodings = event.alternatives;
-  encodings.push_back(event.encoding);
-  return encodings;
-}
-
 bool same_code(const Event& a, const Event& b) {
   // In a box, bit 21 is part of the event code, and the high half extends the umask.
   const std::uint64_t mask = evtsel::code.mask() | (a.unit == core_unit ? evtsel::umask2.mask() : bit(21));
-  const auto encodings = all_encodings(b);
+  const auto matches = [&](const Encoding& one) { return ((one.config ^ a.encoding.config) & mask) == 0; };
   return a.unit == b.unit && b.terms.empty() && a.free_running == b.free_running &&
          (a.unit == core_unit || a.fixed == b.fixed) &&
-         std::any_of(encodings.begin(), encodings.end(),
-                     [&](const Encoding& one) { return ((one.config ^ a.encoding.config) & mask) == 0; });
+         (matches(b.encoding) || std::any_of(b.alternatives.begin(), b.alternatives.end(), matches));
 }
 
 /// libpfm4's words in the form of Encoding::config.
@@ -59,8 +52,8 @@ bool is_documented_name(const Event& event) {
 }
 
 bool same_bits(const Event& a, const Event& b) {
-  const auto encodings = all_encodings(b);
-  return same_code(a, b) && a.terms.empty() && std::count(encodings.begin(), encodings.end(), a.encoding) > 0;
+  return same_code(a, b) && a.terms.empty() &&
+         (b.encoding == a.encoding || std::count(b.alternatives.begin(), b.alternatives.end(), a.encoding) > 0);
 }
 
 std::vector<Event> Catalogue::list(const std::function<bool(const std::string&)>& wanted) const {
@@ -87,21 +80,28 @@ std::string Catalogue::description_of(std::string_view name) const {
   return "";
 }
 
-std::vector<Event> Catalogue::relatives(const Event& event) const {
-  std::vector<Event> events;
+const std::vector<Event>& Resolver::named_with_code(Source& source, std::uint8_t code) {
+  const auto [entry, is_new] = named_.try_emplace({&source, code});
   std::set<std::string> seen;
+  for (const std::string& name : is_new ? source.names_with_code(code) : std::vector<std::string>()) {
+    const std::optional<Definition> definition = source.find(name);
+    if (!definition || !definition->withheld.empty() || !seen.insert(upper(name)).second) continue;
+    Event event = try_build({*definition, &source});
+    // A name that an earlier source corrects does not mean these bits.
+    if (is_documented_name(event) && find(name)->source == &source) entry->second.push_back(std::move(event));
+  }
+  return entry->second;
+}
+
+std::vector<const Event*> Catalogue::relatives(const Event& event) const {
+  std::vector<const Event*> events;
   for (const auto& source : resolver_->sources()) {
     if (source->for_boxes() == (event.unit == core_unit)) continue;
-    const auto exact = [&](const Event& other) { return same_bits(event, other); };
-    const bool listed = !events.empty() && events.front().source == intel_source && source->kind() != intel_source;
+    const auto exact = [&](const Event* other) { return same_bits(event, *other); };
+    const bool listed = !events.empty() && events.front()->source == intel_source && source->kind() != intel_source;
     if (listed || std::any_of(events.begin(), events.end(), exact)) break;
-    for (const std::string& name : source->names_with_code(evtsel::event.get(event.encoding.config))) {
-      const std::optional<Definition> definition = source->find(name);
-      if (!definition || !definition->withheld.empty()) continue;
-      Event other = resolver_->try_build({*definition, source.get()});
-      if (!same_code(event, other) || !is_documented_name(other) || !seen.insert(upper(name)).second) continue;
-      // A name that an earlier source corrects does not mean these bits.
-      if (resolver_->find(name)->source == source.get()) events.push_back(std::move(other));
+    for (const Event& other : resolver_->named_with_code(*source, evtsel::event.get(event.encoding.config))) {
+      if (same_code(event, other)) events.push_back(&other);
     }
   }
   return events;

@@ -54,6 +54,12 @@ std::optional<std::size_t> counter_at(const LivePlan& plan, const PlanPart::Id& 
 /// A counter goes on from where the last pass stopped it, with neither a write nor a read. Returns the writes left.
 Writes carry_counts(const LivePlan& before, LivePlan& next, const LivePart& part, const Changeover& changeover) {
   Writes writes = changeover.writes;
+  // The reset sequence also zeroes counters that no event uses, which only the whole of it needs.
+  std::erase_if(writes, [&](const Write* write) {
+    const auto is_target = [&](std::size_t i) { return is_part_of(next.counter(i), write->control.reg); };
+    return part.set_up_is_a_sequence && !changeover.is_whole && write->control.kind == Kind::counter &&
+           std::none_of(part.counters.begin(), part.counters.end(), is_target);
+  });
   for (const std::size_t i : part.counters) {
     const Counter& counter = next.counter(i);
     const auto same = changeover.is_whole ? std::nullopt : counter_at(before, part.id, counter.reg);

@@ -25,7 +25,7 @@ def refusal(*arguments):
 def test_haswell_ep_has_every_group_and_counts_them_all_at_once():
     names = [group["name"] for group in run_json("events", "list", "--groups", "--model", "haswell-ep")["groups"]]
     assert set(names) == {*KNOWN_FROM_LIKWID.split(), "RING", "CYCLE_ACCOUNTING", "PORT_USAGE", "UNCORE_CLOCK"}
-    result = stat("haswell-ep", "-g", ",".join(names), "-C", "1", "--duration", "1")
+    result = stat("haswell-ep", "-g", ",".join(names), "-C", "1", "--workload", "chase:64M")
     assert {row["group"] for row in result["metrics"]} == set(names)
     assert [row["event"] for row in result["totals"]].count("cycles") == 1
 

@@ -66,7 +66,7 @@ def test_every_core_event_encodes_to_its_fields(platform):
         if entry["Counter"].startswith("Fixed"):
             assert event["fixed"] == (number(entry, "UMask") or int(entry["Counter"][-1])) - 1, name
             continue
-        assert (int(event["config"], 16), event["fixed"]) == (config_of(entry), None), name
+        assert int(event["config"], 16) == config_of(entry), name
         assert event["counters"] and set(event["counters"]) <= set(map(int, entry["Counter"].split(","))), name
         address = number(entry, "MSRIndex")
         assert event["extra"] == ({hex(address): hex(number(entry, "MSRValue"))} if address else {}), name

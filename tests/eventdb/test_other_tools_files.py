@@ -10,8 +10,7 @@ pytestmark = needs_data
 LISTS = {"PMUKIT_PERFMON": DATA / "perfmon"}
 DEBIANS_GROUPS = Path("/usr/share/likwid/perfgroups")
 NANOBENCH_CPUS = {"CascadeLakeX": "cascadelake", "SkylakeX": "skylake-sp"}
-# There is no simulated Cascade Lake or Sierra Forest, and a dry run needs a machine.
-LIKWID_MACHINES = {"CLX": "skylake-sp", "GNR": "graniterapids", "haswellEP": "haswell-ep"}
+LIKWID_MACHINES = {"CLX": "cascadelake", "GNR": "graniterapids", "haswellEP": "haswell-ep"}
 
 
 def refused(commands):

@@ -14,8 +14,10 @@ from harness import run_json
 pytestmark = pytest.mark.skipif(not shutil.which("perf"), reason="perf is not installed")
 MODELS = ["1E-5", "25-2", "2E-6", "2F-2", "3A-9", "3E-4", "55-7", "8C-1", "A7-1"]
 BOXES = ["cbox_0", "ha_0", "imc_0", "r2pcie", "r3qpi_0", "qpi_0", "pcu", "ubox", "irp"]
-# perf gives the first its architectural code, and leaves out the umask of the second.
-CHANGED_BY_PERF = ("INST_RETIRED.ANY_P", "UNC_P_POWER_STATE_OCCUPANCY")
+# perf gives the first its architectural code, and leaves out the umask of the second. Of the others, perf 6.1 has masks
+# that Intel has corrected since.
+CHANGED_BY_PERF = ("INST_RETIRED.ANY_P", "UNC_P_POWER_STATE_OCCUPANCY", "OCR.ALL_READS.L3_MISS_LOCAL_DRAM.SNOOP_MISS",
+                   "OCR.ALL_READS.L3_MISS_REMOTE_DRAM.SNOOP_MISS")
 SHIFTS = {"event": 0, "umask": 8, "edge": 18, "any": 21, "inv": 23, "cmask": 24}
 
 

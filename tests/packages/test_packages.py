@@ -15,11 +15,13 @@ PYTHON_DIR = CACHE.get("PMUKIT_PYTHON_DIR", "")
 # With the options of the build under test, the compiler cache has every object already.
 SAME_OPTIONS = ["-G", CACHE["CMAKE_GENERATOR"], *(f"-D{name}={CACHE.get(name, '')}" for name in (
     "CMAKE_BUILD_TYPE", "CMAKE_CXX_FLAGS", "CMAKE_UNITY_BUILD", "PMUKIT_WERROR", "CMAKE_CXX_COMPILER_LAUNCHER"))]
-needs_ccache = pytest.mark.skipif("ccache" not in CACHE.get("CMAKE_CXX_COMPILER_LAUNCHER", ""),
-                                  reason="a second build takes minutes without ccache")
+LAUNCHER = CACHE.get("CMAKE_CXX_COMPILER_LAUNCHER", "")
+needs_ccache = pytest.mark.skipif("ccache" not in LAUNCHER, reason="a second build takes minutes without ccache")
 
 
 def call(*command, cwd=None, **variables):
+    if shutil.which("ccache"):
+        variables["CCACHE_DIR"] = subprocess.check_output(["ccache", "-k", "cache_dir"], text=True).strip()
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True,
                           env=environment(**variables))
     assert done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
@@ -48,11 +50,21 @@ def check_installation(prefix, folder):
     program, examples = prefix / "bin/pmukit", prefix / "share/doc/pmukit/examples"
     check_program(program, folder)
     call("cmake", "-S", examples, "-B", folder / "examples", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}",
-         f"-DCMAKE_CXX_COMPILER_LAUNCHER={CACHE.get('CMAKE_CXX_COMPILER_LAUNCHER', '')}")
+         f"-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER}")
     call("cmake", "--build", folder / "examples", CCACHE_BASEDIR=folder)
     assert "page-faults" in call(folder / "examples/count")
     assert "SIMULATED" in call(folder / "examples/sweep", "sim:haswell-ep")
     assert call(folder / "examples/registers", "sim:haswell-ep").split() == ["during:", "0x4100c4", "after:", "0x0"]
+
+    # The examples of the last release build and run unchanged.
+    call("cmake", "-S", SOURCE / "tests/release/0.1.1/examples", "-B", folder / "old", "-G", "Ninja",
+         f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER}")
+    call("cmake", "--build", folder / "old", CCACHE_BASEDIR=folder)
+    assert "page-faults" in call(folder / "old/count")
+    assert "SIMULATED" in call(folder / "old/sweep", "sim:haswell-ep")
+    assert "0x4100c4" in call(folder / "old/registers", "sim:haswell-ep")
+    assert "page faults in" in call(sys.executable, SOURCE / "tests/release/0.1.1/examples/analysis.py", cwd=folder,
+                                    PYTHONPATH=prefix / PYTHON_DIR)
 
     libraries = prefix / CACHE["CMAKE_INSTALL_LIBDIR"]
     flags = call("pkg-config", "--cflags", "--libs", "pmukit", PKG_CONFIG_PATH=libraries / "pkgconfig").split()

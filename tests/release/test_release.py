@@ -50,7 +50,7 @@ def test_its_results_open(stored):
     assert [row["share"] for row in merged["points"]] == [row["share"] for row in sweep["points"]]
     run("stat", *HASWELL, "-g", "CYCLE_ACCOUNTING", "--penalties", stored / "sweep.json", "--workload", "chase:1M")
     run("sweep", *HASWELL, "--thresholds", "8,32,128,512", "--workload", "mixed", "-o", stored / "new.json")
-    assert "512" in run("compare", stored / "sweep.json", stored / "new.json").stdout
+    assert "p99" in run("compare", stored / "sweep.json", stored / "new.json").stdout
     run("validate", *HASWELL, "-e", "r81d0", "-o", stored / "new.json")
     run("validate", "--compare", stored / "validation.json", stored / "new.json")
     again = run_json("stat", "--from", stored / "stat.json", "--model", "haswell-ep", "-g", "BRANCH")

@@ -20,7 +20,7 @@ def environment(**changes):
     """The tests' environment, free of the developer's own configuration and of sudo."""
     clean = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_") and k != "PMUKIT_PERFMON"}
     return {**clean, "PMUKIT_CONFIG": "/nonexistent", "XDG_DATA_HOME": "/nonexistent", "PMUKIT_CACHE_SIZE": "0",
-            "XDG_CACHE_HOME": "/nonexistent", "PERF_BUILDID_DIR": "/nonexistent",
+            "XDG_CACHE_HOME": "/dev/null/cache", "PERF_BUILDID_DIR": "/nonexistent",
             **{k: str(v) for k, v in changes.items()}}
 
 

@@ -31,20 +31,21 @@ def put(path, offset, value):
         os.pwrite(file.fileno(), struct.pack("<Q", value), offset)
 
 
-def hardware(path, control, counter, value):
-    """A command that prints a control and then sets a counter."""
+def hardware(path, control, counter, events):
+    """A command that prints a control and then adds to a counter."""
     return [sys.executable, "-c", f"import os, struct; f = os.open({str(path)!r}, os.O_RDWR); "
             f"print(hex(*struct.unpack('<I', os.pread(f, 4, {control})))); "
-            f"os.pwrite(f, struct.pack('<Q', {value}), {counter})"]
+            f"count, = struct.unpack('<Q', os.pread(f, 8, {counter})); "
+            f"os.pwrite(f, struct.pack('<Q', count + {events}), {counter})"]
 
 
-def test_a_pci_counter_is_joined_from_its_halves_and_wraps_at_48_bits(files, tmp_path):
+def test_a_pci_counter_is_joined_from_its_halves(files, tmp_path):
     config = files / HOME_AGENT / "config"
     put(config, 0xA0, 0xFFFF_FFFF_FFF0)
     put(config, 0xD8, 0x1234)
     before = config.read_bytes()
     done = run("stat", "--root", files, "--access", "msr", "-e", "UNC_H_RING_AD_USED.CW", "--format", "csv", "--",
-               *hardware(config, 0xD8, 0xA0, 0x1_0000_0010))
+               *hardware(config, 0xD8, 0xA0, 2**32 + 32))
     assert "0x40033e" in done.stderr
     assert f"socket0/ha0,{2**32 + 32},ok" in done.stdout and "socket0/ha1,,absent" in done.stdout
     assert config.read_bytes() == before

@@ -114,7 +114,7 @@ BOOST_AUTO_TEST_CASE(what_cannot_count_is_refused_with_its_cause) {
                                  {"3F", "ha/event=0xff", "no fixed counter"},
                                  {"3F", "imc/event=0xff,thresh=1", "fixed counter takes no"},
                                  {"3F", "uncore_ha_2/event=0x1", "at most 2"},
-                                 {"3F", "cha/event=0x1", "no box 'cha'"},
+                                 {"3F", "iio/event=0x1", "no box 'iio'"},
                                  {"3F", "cbox/event=0x34,umask=0x2", "counts nothing"},
                                  {"3F", "cbox/event=0x34,umask=0x3,filter0=0x1000000", "no bits 0x1000000"},
                                  {"55-4", "cha/event=0x35,umask=0x21,config1=0x40433", "filter1=0x40433"},

@@ -42,6 +42,9 @@ struct Setup {
   std::vector<std::string> msr{};
   std::string load{};
   std::string load_rate{};
+  std::string assembly{};  ///< --asm.
+  std::string init{};
+  std::vector<int> pids{};  ///< -p.
 };
 
 /// Counts events from start() to stop(), any number of times. Without Setup::cpus it counts the calling thread, with

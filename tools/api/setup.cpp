@@ -61,6 +61,9 @@ MeasureOptions measure_options_of(const Setup& setup) {
   options.conditions = {setup.hold, setup.msr, setup.load, setup.load_rate};
   options.subject.command = setup.command;
   options.subject.workload = setup.workload;
+  options.subject.pids = setup.pids;
+  if (!setup.assembly.empty()) options.subject.assembly = {.body = setup.assembly, .init = setup.init};
+  if (setup.assembly.empty() && !setup.init.empty()) bad_input("init goes with assembly");
   if (setup.duration) options.subject.duration = parse_duration(fmt::to_string(*setup.duration), "duration");
   return options;
 }

@@ -94,7 +94,8 @@ int run_stored_stat(const Arguments& arguments) {
 
 int run_stat(const Arguments& arguments) {
   if (arguments.has("from")) return run_stored_stat(arguments);
-  if (arguments.has("model")) bad_input("--model is for --from; a machine that is measured tells its own");
+  if (arguments.has("model"))
+    bad_input("--model is for --from. For a CPU that you do not have, use --machine sim:MODEL");
   if (arguments.has("plot") && !arguments.has("interval") && !asks_for_roofline(arguments))
     bad_input("--plot draws a timeline, so it needs -I MS; or a roofline, with -g ROOFLINE");
   StatOutput out(arguments);

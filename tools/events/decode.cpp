@@ -60,9 +60,9 @@ std::vector<std::string> names_of_control(const Catalogue& catalogue, const Even
            });
   };
   std::vector<std::string> names;
-  for (const Event& other : catalogue.relatives(event)) {
-    if (fits(other.encoding) || std::any_of(other.alternatives.begin(), other.alternatives.end(), fits))
-      names.push_back(other.known_as);
+  for (const Event* other : catalogue.relatives(event)) {
+    if (fits(other->encoding) || std::any_of(other->alternatives.begin(), other->alternatives.end(), fits))
+      names.push_back(other->known_as);
   }
   return names;
 }

@@ -78,11 +78,13 @@ std::string bits_of(const Event& event) {
 
 Naming::Naming(const Catalogue& catalogue, const Event& event) {
   if (event.unit.empty() || event.unit == software_unit || event.unit == energy_unit || !event.terms.empty()) return;
-  for (Event& other : catalogue.relatives(event))
-    (same_bits(event, other) ? exact : related).push_back(std::move(other));
-  // The plainest first.
-  std::stable_sort(related.begin(), related.end(),
-                   [](const Event& a, const Event& b) { return a.encoding.config < b.encoding.config; });
+  for (const Event* other : catalogue.relatives(event)) {
+    if (same_bits(event, *other)) {
+      exact.push_back(*other);
+    } else if (related == nullptr || other->encoding.config < related->encoding.config) {
+      related = other;
+    }
+  }
 }
 
 std::vector<std::string> Naming::names() const {
@@ -94,7 +96,7 @@ std::vector<std::string> Naming::names() const {
 
 std::string Naming::in_words() const {
   if (!exact.empty()) return join(names(), ", ");
-  return related.empty() ? "undocumented" : "a variant of " + related.front().known_as;
+  return related == nullptr ? "undocumented" : "a variant of " + related->known_as;
 }
 
 }  // namespace pmukit

@@ -21,7 +21,7 @@ void add_term_text(std::string& sum, const Event& term, const std::string& text)
 /// What the sources call some bits.
 struct Naming {
   std::vector<Event> exact;
-  std::vector<Event> related;  ///< With the same code and umask, and other modifiers or extra registers.
+  const Event* related = nullptr;  ///< The plainest with the same code and umask, and other modifiers or registers.
 
   Naming(const Catalogue& catalogue, const Event& event);
   [[nodiscard]] std::vector<std::string> names() const;

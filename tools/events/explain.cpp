@@ -26,7 +26,7 @@ std::string meaning_of(const Event& event, const Naming& naming, const Lineage& 
   for (const Event& named : naming.exact) candidates.push_back(&named);
   for (const Event* one : candidates) {
     // A name with a modifier no longer means what the name alone does.
-    const bool changed = one == &event && !naming.related.empty() && naming.exact.empty();
+    const bool changed = one == &event && naming.related != nullptr && naming.exact.empty();
     if (std::string meaning = event_meaning(one->known_as, core); !meaning.empty() && !changed) return meaning;
   }
   for (const Event* one : candidates) {

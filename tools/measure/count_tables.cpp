@@ -106,13 +106,16 @@ void add_count_tables(Result& result, const Selection& selection, const MetricSe
                       Nanoseconds elapsed, double copies) {
   const std::vector<Reading> readings = counts.readings.mean();
   const std::vector<Reading> totals = counts.totals.mean();
-  const std::vector<MetricValue> values = own_metrics(selection, metrics, readings, in_seconds(elapsed) / copies);
+  const double seconds = in_seconds(elapsed) / copies;
+  const std::vector<MetricValue> values = own_metrics(selection, metrics, readings, seconds);
   result.tables = tables_by_scope(selection, readings);
   result.tables.push_back(readings_table("readings", selection, counts.readings));
   result.tables.back().in_terminal = false;
   result.tables.push_back(readings_table("sockets", selection, counts.sockets));
   result.tables.push_back(readings_table("totals", selection, counts.totals));
+  for (Table& table : result.tables) table.in_terminal = table.in_terminal && !metrics.hides_counts;
   add_metric_tables(result, metrics, values);
+  result.facts.emplace_back("counted_seconds", seconds);
   result.tables.push_back(encodings_table(selection));
 
   for (const auto* some : {&readings, &totals}) {

@@ -143,6 +143,9 @@ MetricSet select_metrics(Host& host, const GroupRequest& request, const Placemen
     const std::size_t named_events = selection.events.size();
     metrics = gather_metrics(request, source);
     metrics.first_own_event = named_events;
+    // Intel's metrics bring dozens of events that the user has not chosen, and cannot change.
+    metrics.hides_counts = named_events == 0 && request.names.empty();
+    selection.explains_passes = request.metrics.empty() && request.topdown.empty();
   } else if (!request.parameters.empty() || !request.sweep_file.empty()) {
     bad_input("--set and --penalties are for groups and metrics; add -g, -M or --topdown");
   }

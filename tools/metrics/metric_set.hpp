@@ -39,6 +39,7 @@ struct MetricSet {
   MetricMachine machine;
   std::vector<std::string> notes;
   bool descends = false;            ///< Only the part of the top-down tree that leads to the bottleneck is wanted.
+  bool hides_counts = false;        ///< The terminal shows the metrics alone.
   std::size_t first_own_event = 0;  ///< Events before it were asked for by name.
   std::string record_arguments =
       "-- COMMAND";  ///< What makes `pmukit record` sample the same subject in the same place.

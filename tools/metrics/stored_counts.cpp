@@ -61,7 +61,7 @@ class StatJsonReader {
     for (const Value& row : list_in(file["readings"])) add_reading(row, counts_.whole);
     if (counts_.whole.readings.empty())
       bad_input("{} has no readings; store them with `pmukit stat --format json -o FILE`", origin);
-    counts_.whole.seconds = file["seconds"].number();
+    counts_.whole.seconds = file[file["counted_seconds"].is_null() ? "seconds" : "counted_seconds"].number();
     read_intervals(list_in(file["intervals"]));
     read_codes(list_in(file["events"]));
     read_machine(file["machine"], file["formula_inputs"]);

@@ -1,6 +1,7 @@
 #include "pmukit/tools/metrics/topdown.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -56,8 +57,10 @@ class TreePrinter {
   void add_row(const std::string& indent, const TreeNode& node) {
     const MetricValue& value = *node.value;
     const auto fraction = [](std::optional<double> percent) { return percent ? Value(*percent / 100) : Value(); };
+    const auto tenths = [](double percent) { return std::round(10 * percent) / 10 + 0.0; };  // Never -0.0.
     const std::string interval =
-        value.interval ? fmt::format("[{:.1f}, {:.1f}]", value.interval->low, value.interval->high) : "";
+        value.interval ? fmt::format("[{:.1f}, {:.1f}]", tenths(value.interval->low), tenths(value.interval->high))
+                       : "";
     table_.rows.push_back({indent + value.name, fraction(value.value), interval,
                            value.interval ? "" : value.status_text(), value.assumes.empty() ? "" : "a latency",
                            node.metric == bottleneck_  ? "<== bottleneck"

@@ -116,6 +116,9 @@ void take_keyword(T& member, const py::handle& value) {
     member = list_of(value);
   } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
     member = texts_of(value);
+  } else if constexpr (std::is_same_v<T, std::vector<int>>) {
+    for (const std::string& pid : texts_of(value))
+      member.push_back(static_cast<int>(parse_number(pid, "pids", 1, INT32_MAX)));
   } else {
     member = value.cast<T>();
   }
@@ -173,7 +176,7 @@ std::string list_of(const py::handle& object) { return join(texts_of(object), ",
 
 Setup setup_of(const py::kwargs& keywords) {
   using Member = std::variant<std::string Setup::*, std::vector<std::string> Setup::*, std::optional<double> Setup::*,
-                              int Setup::*, std::uint64_t Setup::*, bool Setup::*>;
+                              int Setup::*, std::uint64_t Setup::*, bool Setup::*, std::vector<int> Setup::*>;
   const std::map<std::string, Member> members{{"machine", &Setup::machine},
                                               {"root", &Setup::root},
                                               {"cpus", &Setup::cpus},
@@ -196,7 +199,10 @@ Setup setup_of(const py::kwargs& keywords) {
                                               {"hold", &Setup::hold},
                                               {"msr", &Setup::msr},
                                               {"load", &Setup::load},
-                                              {"load_rate", &Setup::load_rate}};
+                                              {"load_rate", &Setup::load_rate},
+                                              {"asm", &Setup::assembly},
+                                              {"init", &Setup::init},
+                                              {"pids", &Setup::pids}};
   Setup setup;
   for (const auto& keyword : keywords) {
     const std::string name = py::str(keyword.first);

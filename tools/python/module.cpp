@@ -1,5 +1,6 @@
 #include <pybind11/functional.h>
 
+#include "pmukit/msr/support/user_files.hpp"
 #include "pmukit/tools/api/setup.hpp"
 #include "pmukit/tools/chart/gnuplot.hpp"
 #include "pmukit/tools/chart/latency_charts.hpp"
@@ -84,18 +85,30 @@ Tables call_sweep(Object work, Object thresholds, const std::string& event, cons
   return {std::move(result), "points"};
 }
 
-Tables call_validate(Object events, Object kernels, Object claims, const std::optional<std::string>& assembly,
-                     const std::string& init, std::optional<double> expect, std::optional<double> tolerance,
-                     const std::string& scan, const py::kwargs& keywords) {
+Tables call_validate(Object events, Object kernels, Object claims, std::optional<double> expect,
+                     std::optional<double> tolerance, const std::string& scan, bool all, Object html,
+                     const py::kwargs& keywords) {
   const Setup setup = setup_of(keywords);
   ValidateRequest request{measure_options_of(setup), texts_of(events), texts_of(kernels), texts_of(claims)};
-  if (assembly) request.assembly = {.body = *assembly, .init = init};
+  request.assembly = std::exchange(request.where.subject.assembly, std::nullopt);
   request.expect = expect;
   request.tolerance = tolerance;
   request.scan = scan;
+  request.all = all;
+  std::optional<OutputFile> page;
+  if (!html.is_none()) page.emplace(text_of(html));
   Host host(host_options_of(setup, false));
-  return {unlocked([&] { return passing_signals_on([&] { return validate(host, request); }); }),
-          scan.empty() ? "results" : "scan"};
+  Result result = unlocked([&] { return passing_signals_on([&] { return validate(host, request); }); });
+  if (page) {
+    page->write(validation_page(result));
+    page->commit();
+  }
+  return {std::move(result), all ? "listed_events" : scan.empty() ? "results" : "scan"};
+}
+
+Tables get_claims(const std::string& model, Object events, const std::string& core_type, const py::kwargs& keywords) {
+  const CatalogueOptions catalogue = host_options_of(setup_of(keywords), false).catalogue;
+  return {list_claims({model, core_type, catalogue}, catalogue, {.events = texts_of(events)}), "claims"};
 }
 
 Tables call_run(Object path, Object output, Object machine, std::optional<std::uint64_t> seed, Object plot,
@@ -143,8 +156,10 @@ void bind_commands(py::module_& module) {
   module.def("sweep", call_sweep, "work"_a = none, "thresholds"_a = none, py::kw_only(), "event"_a = "", "over"_a = "",
              "plot"_a = none, "As `pmukit sweep`, also of a callable.");
   module.def("validate", call_validate, "events"_a = none, py::kw_only(), "kernels"_a = none, "claims"_a = none,
-             "asm"_a = none, "init"_a = "", "expect"_a = none, "tolerance"_a = none, "scan"_a = "",
+             "expect"_a = none, "tolerance"_a = none, "scan"_a = "", "all"_a = false, "html"_a = none,
              "As `pmukit validate`.");
+  module.def("claims", get_claims, "model"_a, "events"_a = none, py::kw_only(), "core_type"_a = "",
+             "As `pmukit validate --list-claims --model`.");
   module.def("run", call_run, "path"_a, py::kw_only(), "output"_a = none, "machine"_a = none, "seed"_a = none,
              "plot"_a = none, "plot_x"_a = "", "plot_y"_a = none, "As `pmukit run`.");
   module.def("compare", call_compare, "results"_a, py::kw_only(), "plot"_a = none,

@@ -108,6 +108,7 @@ def count(events: _Texts | None = ..., *, groups: _Texts | None = ..., workload:
 def stat(events: _Texts | None = ..., work: Callable[[], object] | None = ..., *, groups: _Texts | None = ...,
          metrics: _Texts | None = ..., topdown: int | str | None = ..., parameters: _Texts | None = ...,
          command: Sequence[_Path] | None = ..., workload: str | None = ..., duration: float | None = ...,
+         asm: str | None = ..., init: str | None = ..., pids: int | Iterable[int] | None = ...,
          method: str = ..., repeat: int = ..., cpus: _List | None = ..., access: str = ...,
          isolate: _Texts | None = ..., seed: int = ..., keep_watchdog: bool = ..., machine: str = ...,
          root: _Path | None = ..., event_files: _Paths | None = ..., perfmon: _Path | None = ...,
@@ -124,6 +125,7 @@ def stat_from(path: _Path, *, model: str | None = ..., groups: _Texts | None = .
 
 def sweep(work: Callable[[], object] | None = ..., thresholds: _List | None = ..., *, event: str = ...,
           over: str = ..., slice: float | None = ..., command: Sequence[_Path] | None = ...,
+          asm: str | None = ..., init: str | None = ..., pids: int | Iterable[int] | None = ...,
           workload: str | None = ..., duration: float | None = ..., method: str = ..., repeat: int = ...,
           cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ..., seed: int = ...,
           keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ..., event_files: _Paths | None = ...,
@@ -134,13 +136,19 @@ def sweep(work: Callable[[], object] | None = ..., thresholds: _List | None = ..
 
 
 def validate(events: _Texts | None = ..., *, kernels: _Texts | None = ..., claims: _Paths | None = ...,
-             asm: str | None = ..., init: str = ..., expect: float | None = ..., tolerance: float | None = ...,
+             asm: str | None = ..., init: str | None = ..., expect: float | None = ...,
+             tolerance: float | None = ..., all: bool = ..., html: _Path | None = ...,
              scan: str = ..., cpus: _List | None = ..., access: str = ..., isolate: _Texts | None = ...,
              seed: int = ..., keep_watchdog: bool = ..., machine: str = ..., root: _Path | None = ...,
              event_files: _Paths | None = ..., perfmon: _Path | None = ...,
              hold: _Texts | None = ..., msr: _Texts | None = ..., load: _List | None = ...,
              load_rate: str | int | None = ...) -> Result:
     """As `pmukit validate`."""
+
+
+def claims(model: str, events: _Texts | None = ..., *, core_type: str = ..., event_files: _Paths | None = ...,
+           perfmon: _Path | None = ...) -> Result:
+    """As `pmukit validate --list-claims --model`."""
 
 
 def record(events: _Texts | None = ..., *, output: _Path = ..., load_latency: int | None = ..., stores: bool = ...,

@@ -40,8 +40,7 @@ struct ReadingKeywords {
 
 Tables call_record(const py::object& events, const py::object& output, OptionalNumber load_latency, bool stores,
                    bool data, const py::object& uncore, bool user_only, OptionalNumber frequency, OptionalNumber period,
-                   const py::object& call_graph, bool allocations, std::size_t buffer, const py::object& pids,
-                   const py::kwargs& keywords) {
+                   const py::object& call_graph, bool allocations, std::size_t buffer, const py::kwargs& keywords) {
   const Setup setup = setup_of(keywords);
   RecordRequest request{.where = measure_options_of(setup),
                         .output = text_of(output),
@@ -54,8 +53,6 @@ Tables call_record(const py::object& events, const py::object& output, OptionalN
                         .buffer_bytes = buffer,
                         .call_graph = CallGraph::parse(list_of(call_graph)),
                         .allocations = allocations};
-  for (const std::string& pid : texts_of(pids))
-    request.where.subject.pids.push_back(static_cast<int>(parse_number(pid, "pids", 1, INT32_MAX)));
   const std::vector<std::string> polled = texts_of(uncore);
   Host host(host_options_of(setup, !user_only));
   const auto run = [&] { return polled.empty() ? record(host, request) : record_with_uncore(host, request, polled); };
@@ -109,8 +106,7 @@ void bind_profiles(py::module_& module) {
   const py::none none;
   module.def("record", call_record, "events"_a = none, py::kw_only(), "output"_a = "perf.data", "load_latency"_a = none,
              "stores"_a = false, "data"_a = false, "uncore"_a = none, "user_only"_a = false, "frequency"_a = none,
-             "period"_a = none, "call_graph"_a = none, "allocations"_a = false, "buffer"_a = 0, "pids"_a = none,
-             "As `pmukit record`.");
+             "period"_a = none, "call_graph"_a = none, "allocations"_a = false, "buffer"_a = 0, "As `pmukit record`.");
   module.def("report", call_report, "paths"_a, py::kw_only(), "by"_a = "function", "top"_a = 0, "sort"_a = "share",
              "inclusive"_a = false, "As `pmukit report`.");
   module.def("annotate", call_annotate, "paths"_a, "function"_a, "As `pmukit report --annotate`.");

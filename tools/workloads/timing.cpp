@@ -31,11 +31,11 @@ WorkloadTiming::WorkloadTiming(const Workload& workload, std::span<const ThreadR
 void WorkloadTiming::add(const WorkloadTiming& run) {
   place = place.shared_with(run.place);
   sum += run.sum;
-  runs_ += run.runs_;
+  runs += run.runs;
 }
 
 std::optional<double> WorkloadTiming::ns_per_iteration() const {
-  if (sum.iterations == 0 || sum.busy < shortest_timed_run * runs_ * static_cast<Nanoseconds>(threads))
+  if (sum.iterations == 0 || sum.busy < shortest_timed_run * runs * static_cast<Nanoseconds>(threads))
     return std::nullopt;
   return static_cast<double>(sum.busy) / static_cast<double>(sum.iterations);
 }

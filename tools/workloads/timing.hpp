@@ -37,6 +37,7 @@ struct WorkloadTiming {
   std::uint64_t bytes = 0;  ///< Of one thread.
   MemoryPlace place;
   std::size_t threads = 0;
+  int runs = 1;
   bool walks_memory = false;  ///< Each iteration is an access to one cache line.
   Progress sum;               ///< Over its threads and runs.
 
@@ -51,9 +52,6 @@ struct WorkloadTiming {
   [[nodiscard]] std::optional<double> bytes_per_second() const;
   /// The same by the wall clock, which is what the memory saw.
   [[nodiscard]] std::optional<double> delivered_per_second() const;
-
- private:
-  int runs_ = 1;
 };
 
 /// Where a thread leaves its report, so that it is whole at whatever instruction the thread is killed.

@@ -42,14 +42,19 @@ BOOST_AUTO_TEST_CASE(no_wrap_is_missed_in_a_run_of_two_days) {
   BOOST_TEST(total(result) > 0x1p48);
 }
 
-BOOST_AUTO_TEST_CASE(twelve_cpus_start_and_stop_with_one_write_each_and_one_read_between) {
+BOOST_AUTO_TEST_CASE(a_second_on_twelve_cpus_takes_at_most_36_accesses_between_the_first_start_and_the_last_stop) {
   Rig rig("haswell-ep");
-  rig.count("0-11", "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles");
+  rig.count("0-11", "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles",
+            [](auto& request) { request.where.subject = {.duration = second}; });
   const auto first = std::find_if(rig.log.begin(), rig.log.end(), [](const Access& access) {
     return access.write && access.reg.address == 0x38f && access.value != 0;
   });
+  const auto last = std::find_if(first, rig.log.end(), [](const Access& access) {
+    return access.write && access.reg == msr(11, 0x38f) && access.value == 0;
+  });
+  BOOST_TEST(std::distance(first, last) - 1 <= 36);
   for (CpuId cpu = 0; cpu < 12; ++cpu) {
-    const Access &start = first[cpu], &look = first[12 + 2 * cpu], &stop = first[13 + 2 * cpu];
+    const Access &start = first[cpu], &look = last[2 * cpu - 23], &stop = last[2 * cpu - 22];
     for (const Access& access : {start, look, stop}) BOOST_TEST((access.reg == msr(cpu, 0x38f)));
     BOOST_TEST((start.write && start.value == 0x70000000f && !look.write && stop.write && stop.value == 0));
   }

@@ -254,7 +254,7 @@ BOOST_AUTO_TEST_CASE(a_sites_allowlist_is_enough_to_count_and_to_sweep) {
     const Result result = rig.count("1", "r81d0:u,r00c4:u,r01d1:u,r01c4:u,instructions:u",
                                     [](auto& request) { request.where.access = Route::msr_safe; });
     for (std::size_t row = 0; row < 5; ++row) BOOST_TEST(total(result, row) == (row < 4 ? 1 : 3) * chase_loads);
-    BOOST_TEST(result.notes.empty());
+    BOOST_TEST(result.notes.empty(), join(result.notes, "; "));
     BOOST_TEST(status(sweep_on(rig, "1", {.workload = "chase:128K"}, Route::msr_safe), "points", 0) == "ok");
     BOOST_TEST(controls_of(rig) == before, boost::test_tools::per_element());
     BOOST_TEST(rig.hazards().empty());
@@ -346,12 +346,13 @@ BOOST_AUTO_TEST_CASE(a_slice_costs_a_cpu_at_most_8_accesses_and_a_switch_of_four
 }
 
 BOOST_AUTO_TEST_CASE(turns_on_224_cpus_leave_the_counters_running_95_percent_of_the_time) {
-  for (const Route access : {Route::msr, Route::perf}) {
-    Rig rig("skylake-sp,sockets=4,cores=28,watchdog=off");
-    const Result result = rig.count("0-223", eight_events, lasting(150 * millisecond, access));
+  // The simulated perf takes time for each pair of events, so it gets a smaller machine.
+  for (const auto& [access, cores] : {std::pair{Route::msr, 28}, {Route::perf, 2}}) {
+    Rig rig(fmt::format("skylake-sp,sockets=4,cores={},watchdog=off", cores));
+    const Result result = rig.count("all", eight_events, lasting(cores * 50 * millisecond, access));
     double share = 0;
     for (const std::size_t row : {0, 7})
-      share += cell(result, "readings", row * 224, "time_share").number().value_or(0);
+      share += cell(result, "readings", row * 8 * cores, "time_share").number().value_or(0);
     BOOST_TEST(share >= 0.95);
     const double lost = Value(result.facts)["interrupted_share"].number().value_or(0);
     BOOST_TEST((lost > 0 && lost < 0.01), lost);

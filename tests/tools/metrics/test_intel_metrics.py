@@ -50,6 +50,8 @@ def test_every_metric_and_threshold_is_what_python_makes_of_it(tmp_path, platfor
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_every_event_of_every_metric_can_be_encoded(platform):
     names = events_of(intel_metrics(platform))
+    if platform == "LNL":  # No source has the address of its uncore's clock.
+        names = [name for name in names if name != "UNC_CLOCK.SOCKET"]
     events = run_json("events", "encode", "--model", PLATFORMS[platform], "--perfmon", PERFMON, *names)["events"]
     assert len(events) == len(names)
 

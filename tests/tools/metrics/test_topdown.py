@@ -24,10 +24,11 @@ def topdown(machine, level, *arguments):
     return run_json("stat", "--machine", machine, "--perfmon", PERFMON, "--topdown", level, *arguments)
 
 
-# Stalls in all, with a load, and with a miss of L1, L2 and L3; and reads outstanding.
-WAITS_FOR_DRAM = (*(f"r{umask}a3:stall_cycles" for umask in ("04", "14", "0c", "05", "06")), "r0860:cycles")
+# Stalls in all, with a load, and with a miss of L1, L2 and L3; reads outstanding; and loads that pass L1.
+WAITS_FOR_DRAM = (*(f"r{umask}a3:stall_cycles" for umask in ("04", "14", "0c", "05", "06")), "r0860:cycles",
+                  "r08d1:loads", "r02d1:loads")
 # Slots that the front end left empty, and the cycles of misses of the instruction cache.
-WAITS_FOR_CODE = ("r019c:cycles", "r019c:cycles", "r019c:cycles", "r0480:cycles")
+WAITS_FOR_CODE = (*["r019c:cycles"] * 4, "r0480:cycles")
 
 
 @needs_data

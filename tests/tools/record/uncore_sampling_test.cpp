@@ -103,7 +103,7 @@ BOOST_AUTO_TEST_CASE(a_filter_that_does_not_tell_threads_apart_is_refused) {
   Rig rig("haswell-ep");
   rig.intercept = [&](Access& access) {
     if (access.write || access.reg.address < 0xe08 || access.reg.address > 0xe0b) return std::optional<int>();
-    access.value = 0;
+    access.value = bit(46) + rig.now();
     return std::optional(0);
   };
   BOOST_TEST(fails(Fault::refused, {"cannot tell which ID"}, [&] {

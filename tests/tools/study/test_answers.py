@@ -28,7 +28,7 @@ def test_thresholds_are_in_nanoseconds_and_the_fit_only_falls(route):
     assert result["machine"]["core_hz"] == pytest.approx(2.5e9, rel=0.002)
     assert [p["ns"] for p in result["points"]] == pytest.approx([p["threshold"] / 2.5 for p in result["points"]], 0.002)
     shares, fitted = ([p[key] for p in result["points"]] for key in ("share", "fitted"))
-    assert shares != sorted(shares, reverse=True), "noise should make some raw shares rise"
+    assert fitted == pytest.approx(shares, abs=0.02)
     assert fitted == sorted(fitted, reverse=True) and 0 <= fitted[-1] and fitted[0] <= 1
     assert min(b["fitted"] for b in result["bins"]) >= 0
     assert sum(b["fitted"] for b in result["bins"]) == pytest.approx(1)

@@ -71,7 +71,7 @@ def test_conditions_are_parameters_and_the_table_keeps_summaries(tmp_path):
         machine = "sim:haswell-ep"
         workload = "chase:256M,pages=2M"
         thresholds = "auto"
-        duration = 0.3
+        duration = 1
         hold = "core={ghz}GHz"
         msr = ["", "0x1a4[0]=1; 0x1a4[1]=1"]
         [parameters]

@@ -221,7 +221,7 @@ std::vector<std::string> loop_text(const Kernel& kernel) {
     std::array<char, 128> line{};
     ZydisFormatterFormatInstruction(&formatter, &one.decoded, one.operands, one.decoded.operand_count_visible,
                                     line.data(), line.size(), 0, nullptr);
-    text.emplace_back(one.is_branch() ? "jnz ." : line.data());
+    text.emplace_back(one.is_branch() ? "jnz top" : line.data());
   }
   return text;
 }

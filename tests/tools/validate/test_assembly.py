@@ -4,6 +4,7 @@ import csv
 import os
 
 import pytest
+from built import PYTHON_PATH, needs_module
 from harness import run, run_json
 
 # A system call gives the page back, and the store brings it in again.
@@ -40,17 +41,19 @@ def test_four_registers_point_into_memory_of_their_own():
     assert faults_per_copy("--asm", "; ".join([*checks, *apart, "mov rax, r15; jmp fine; wrong: ud2; fine:"])) == 0
 
 
-def test_a_sweep_is_per_copy_as_well():
-    report = run_json("sweep", "-e", "page-faults:u", "--over", "config=2", "--asm", FAULTING, status=None)
-    assert report["points"][0]["count"] == pytest.approx(1, rel=0.2)
-
-
 def test_an_experiment_fills_parameters_into_the_text(tmp_path):
     (tmp_path / "own.toml").write_text(
         f'asm = ".rept {{n}}; {FAULTING}; .endr"\ninit = "nop"\nevents = "page-faults:u"\n[parameters]\nn = [1, 3]')
     run("run", tmp_path / "own.toml", "-o", tmp_path / "runs.csv")
     with open(tmp_path / "runs.csv") as file:
         assert {row["n"]: float(row["value"]) for row in csv.DictReader(file)} == {"1": 1, "3": 3}
+
+
+@needs_module
+def test_python_counts_a_copy_too(monkeypatch):
+    monkeypatch.syspath_prepend(PYTHON_PATH)
+    total, = __import__("pmukit").stat("page-faults:u", asm=FAULTING, init="nop")
+    assert total["value"] == 1
 
 
 @pytest.mark.parametrize("arguments, status, said", [

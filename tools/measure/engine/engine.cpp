@@ -128,7 +128,8 @@ std::vector<Track> Engine::plan(Selection& selection, const Placement& placement
   std::vector<std::string> notes = selection.notes;
   const auto take = [&](const Subset& subset, PlannedTracks planned) {
     for (Track& track : planned.tracks) tracks.push_back(subset.renumbered(std::move(track)));
-    if (judges_events_) notes.insert(notes.end(), planned.reasons.begin(), planned.reasons.end());
+    if (judges_events_ && selection.explains_passes)
+      notes.insert(notes.end(), planned.reasons.begin(), planned.reasons.end());
     notes.insert(notes.end(), planned.notes.begin(), planned.notes.end());
   };
   for (const std::size_t event : events) take_note_of(selection.events[event]);
@@ -276,7 +277,10 @@ Measurement Engine::run(const Selection& selection, Subject& subject, Instrument
   if (const auto busy_after = busy_time(machine, watched); busy_after && busy_before)
     measurement.busy = *busy_after - *busy_before;
   // After a signal a command may take its time to end, and the machine must not wait for that.
-  if (interruption().signal != 0) session_.finish();
+  if (interruption().signal != 0) {
+    judge_held();
+    session_.finish();
+  }
   measurement.outcome = subject.finish();
   if (purpose == Purpose::measurement) circumstances_.take_timing(measurement.outcome);
   end_exec_watch(measurement.outcome);
@@ -298,7 +302,7 @@ void Engine::end_exec_watch(Outcome& outcome) {
   const std::unique_ptr<ExecWatch> watch = std::move(exec_watch_);
   if (!watch || !watch->lost(outcome.cpu_time)) return;
   outcome.flaw = ExecWatch::remedy;
-  lost_command_ = true;
+  is_void_ = true;
 }
 
 void Engine::doubt_silence(const Selection& selection, std::span<Reading> readings) {
@@ -342,12 +346,16 @@ std::string Engine::heading() const {
   return fmt::format("{}, through {}: {}", host_.title(), route_name(), join(counted, "; "));
 }
 
-void Engine::restore(Result& result) {
+void Engine::judge_held() {
   for (const std::string& fault : held_faults(Moment::after_runs)) {
     note(fmt::format("the {} did not last: {}", placement_.isolation.modes.any() ? "isolation" : "conditions", fault));
-    result.invalid = true;
+    is_void_ = true;
   }
-  if (!session_.finish() || lost_command_) result.invalid = true;
+}
+
+void Engine::restore(Result& result) {
+  judge_held();
+  if (!session_.finish() || is_void_) result.invalid = true;
   result.notes.insert(result.notes.begin(), notes_.begin(), notes_.end());
   for (const auto& [erratum, events] : events_of_erratum_) result.notes.push_back(erratum_note(erratum, events));
   for (std::string& text : session_.take_notes()) result.notes.push_back(std::move(text));

@@ -113,6 +113,7 @@ class Engine {
   [[nodiscard]] Value versions() const;
   void step_aside();
   void hold_and_admit(std::vector<const Plan*> plans);
+  void judge_held();
   void run_self_checks();
   void watch_exec(const PerfTarget& target);
   void end_exec_watch(Outcome& outcome);
@@ -131,7 +132,7 @@ class Engine {
   bool counts_cpus_or_process_ = false;
   bool counts_boxes_ = false;
   bool counts_listed_events_ = false;
-  bool lost_command_ = false;
+  bool is_void_ = false;                   // The command was lost, or what was held did not last.
   std::unique_ptr<ExecWatch> exec_watch_;  // While a command is measured as a process.
   std::optional<std::uint64_t> prefetch_control_;
   std::vector<CpuId> bound_before_;

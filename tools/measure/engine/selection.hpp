@@ -31,6 +31,7 @@ struct Selection {
   std::vector<Selected> events;
   std::set<CpuId> siblings;  ///< Core events count there too, for metrics of whole cores. They are in no total.
   std::vector<std::string> notes;
+  bool explains_passes = true;  ///< Whether notes say which events do not fit together, and why.
 
   /// Returns its index. A derived event brings its terms.
   std::size_t add(const Event& event, const Core* core, std::size_t request = 0);

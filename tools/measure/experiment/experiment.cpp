@@ -76,6 +76,7 @@ class Matrix {
       for (Cell cell : measurements) {
         cell.command = subject.command;
         cell.subject = subject.subject;
+        cell.init = subject.init;
         add_for_all_choices(cell, axes_);
       }
     }
@@ -134,8 +135,13 @@ class Matrix {
     for (const char* key : {"workload", "workloads"}) {
       for (const Cell::Choice& workload : axis_of(file_.find(key))) cells.push_back({.subject = workload});
     }
+    if (const Toml* init = file_.find("init"); init != nullptr && file_.find("asm") == nullptr)
+      init->fail("'init' goes with 'asm'");
+    for (const Cell::Choice& text : axis_of(file_.find("asm")))
+      cells.push_back({.subject = text, .init = file_.text_or("init", "")});
     if (!cells.empty()) return cells;
-    if (!experiment_.duration) file_.fail("there is nothing to measure: give 'command', 'workload' or 'duration'");
+    if (!experiment_.duration)
+      file_.fail("there is nothing to measure: give 'command', 'workload', 'asm' or 'duration'");
     return {{.subject = {"", file_.at("duration").place()}}};
   }
 
@@ -158,33 +164,36 @@ class Matrix {
     for (const Cell::Choice& thresholds : sweeps)
       cells.push_back({.kind = Cell::Kind::thresholds, .measured = thresholds});
     const auto has = [&](const char* key) { return file_.find(key) != nullptr; };
-    if (cells.empty() && (has("workload") || has("workloads")) && !has("command") && !has("commands"))
+    if (cells.empty() && (has("workload") || has("workloads")) && !has("command") && !has("commands") && !has("asm"))
       cells.push_back(
           {.kind = Cell::Kind::timing, .measured = {"", file_.at(has("workload") ? "workload" : "workloads").place()}});
     if (cells.empty()) file_.fail("there is nothing to count: give 'events', 'groups' or 'thresholds'");
     return cells;
   }
 
+  /// Braces also make groups of events, and masks in assembly. There an unknown name is left as it is.
+  enum class Braces { parameters, also_own };
+
   /// The cell with the `chosen` value of each parameter.
   [[nodiscard]] Cell filled(Cell cell, std::span<const std::size_t> chosen) const {
     const auto names = std::span(experiment_.parameters).first(values_.size());
     cell.parameters.resize(names.size());
-    // Braces also make groups of events, so there an unknown name is left to the catalogue.
-    const auto fill = [&](std::string& text, const std::string& place, bool is_event = false) {
+    const auto fill = [&](std::string& text, const std::string& place, Braces braces = Braces::parameters) {
       text = fill_in(text, [&](std::string_view name) -> std::optional<std::string> {
         const auto named = [&](const std::string& known) { return equal_ignoring_case(known, name); };
         const std::size_t i = std::find_if(names.begin(), names.end(), named) - names.begin();
         if (i < names.size()) return cell.parameters[i] = values_[i][chosen[i]].text;
-        if (is_event) return std::nullopt;
+        if (braces == Braces::also_own) return std::nullopt;
         bad_input("{0}: there is no parameter '{1}' under [parameters]. For plain braces write {{{{{1}}}}}", place,
                   name);
       });
     };
     for (std::string& word : cell.command) fill(word, cell.subject.place);
-    fill(cell.subject.text, cell.subject.place);
+    fill(cell.subject.text, cell.subject.place, cell.init ? Braces::also_own : Braces::parameters);
+    if (cell.init) fill(*cell.init, cell.subject.place, Braces::also_own);
     for (const KeyAxis& axis : axes_) fill((cell.*axis.member).text, (cell.*axis.member).place);
     for (const auto member : condition_columns_) cell.parameters.emplace_back((cell.*member).text);
-    for (std::string* text : {&cell.measured.text, &cell.over}) fill(*text, "", true);
+    for (std::string* text : {&cell.measured.text, &cell.over}) fill(*text, "", Braces::also_own);
     if (cell.command.empty()) return cell;
     cell.subject.text = quote_command(cell.command);
     for (const Toml& variable : file_.members("environment"))
@@ -278,10 +287,10 @@ void check_at(const std::string& place, const std::function<void()>& check) {
 
 Experiment parse_experiment(std::string_view text, const std::string& path) {
   const Toml file = Toml::parse(text, path);
-  file.allow_only({"command",   "commands",   "workload", "workloads", "duration",   "events",      "over",
-                   "groups",    "thresholds", "cpus",     "isolate",   "parameters", "environment", "warmup",
-                   "repeats",   "repeat",     "seed",     "machine",   "access",     "method",      "slice",
-                   "per_scope", "output",     "hold",     "msr",       "load",       "load_rate",   "plot"});
+  file.allow_only({"command",    "commands", "workload",  "workloads",  "duration",    "events",    "over",    "groups",
+                   "thresholds", "cpus",     "isolate",   "parameters", "environment", "warmup",    "repeats", "repeat",
+                   "seed",       "machine",  "access",    "method",     "slice",       "per_scope", "output",  "hold",
+                   "msr",        "load",     "load_rate", "plot",       "asm",         "init"});
   Experiment experiment{.path = path};
   read_settings(file, experiment);
   Matrix(file, experiment).expand();
@@ -300,6 +309,7 @@ std::string Experiment::fingerprint() const {
     mix(fmt::format("{} {}", static_cast<int>(cell.kind), cell.command.size()));
     for (const Cell::Choice* choice : {&cell.subject, &cell.measured, &cell.cpus, &cell.isolate}) mix(choice->text);
     mix(cell.over);
+    if (cell.init) mix(*cell.init);
     for (const auto& [key, member] : condition_keys) {
       if (!(cell.*member).place.empty()) mix((cell.*member).text);
     }

@@ -24,7 +24,8 @@ struct Cell {
 
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;
-  Choice subject;  ///< The command as a shell would take it, the workload, or empty for a duration alone.
+  Choice subject;  ///< The command as a shell would take it, the workload or assembly, or empty for a duration.
+  std::optional<std::string> init;  ///< If the subject is assembly, what runs before it.
   Kind kind = Kind::events;
   Choice measured;
   std::string over;

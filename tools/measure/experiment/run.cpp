@@ -68,6 +68,7 @@ Result time_workload(Host& host, const MeasureOptions& where) {
   return measure(host, where, place(host, where), {}, [](Engine& engine) {
     const auto subject = engine.launch();
     engine.admit({});
+    engine.circumstances().show_timing();
     Instrument nothing;
     const Measurement run = engine.run({}, *subject, nothing);
     return Result{.facts = {{"seconds", in_seconds(run.elapsed)}}, .command_status = run.outcome.status};
@@ -126,7 +127,11 @@ class Runner {
     MeasureOptions options{.cpus = cell.cpus.text, .access = experiment_.access, .isolate = cell.isolate.text};
     options.conditions = cell.conditions();
     options.subject.command = cell.command;
-    options.subject.workload = cell.command.empty() ? cell.subject.text : "";
+    if (cell.init) {
+      options.subject.assembly = {.body = cell.subject.text, .init = *cell.init};
+    } else if (cell.command.empty()) {
+      options.subject.workload = cell.subject.text;
+    }
     options.subject.duration = experiment_.duration;
     options.subject.environment = cell.environment;
     options.subject.as_root = request_.as_root;

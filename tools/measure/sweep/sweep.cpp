@@ -95,7 +95,10 @@ class Sweep {
   Result run() && {
     engine_.admit({&points_, 1});
     check_ = engine_.self_check(*axis_.core);
-    if (is_latency()) engine_.circumstances().show_clocks();
+    if (is_latency()) {
+      engine_.circumstances().show_clocks();
+      engine_.circumstances().show_timing();
+    }
     if (check_.status == Status::ok) sample();
     if (tsc_hz_) take_clock_point();
     return result();
@@ -202,11 +205,20 @@ class Sweep {
     return valid ? sampler_.rounds().share(point, minus) : std::nullopt;
   }
 
+  /// Of a user's assembly, whose longer loop runs; 1 for any other subject.
+  [[nodiscard]] long double copies_per_run() const {
+    const auto& text = request_.where.subject.assembly;
+    const auto& timing = engine_.circumstances().timing();
+    if (!text || !timing) return 1;
+    return static_cast<long double>(timing->sum.iterations) / timing->runs * 2 * text->unroll;
+  }
+
   [[nodiscard]] CurvePoint point_at(std::size_t point) const {
     CurvePoint found{axis_.values[point], std::nullopt, share_of(point), status_of(point)};
     // Tagged loads are a sample anyway, so their count is given as it was taken.
     if (has_value(found.status))
-      found.count = is_latency() ? sampler_.rounds().total(point).count : sampler_.count_per_run(point);
+      found.count =
+          is_latency() ? sampler_.rounds().total(point).count : sampler_.count_per_run(point) / copies_per_run();
     return found;
   }
 

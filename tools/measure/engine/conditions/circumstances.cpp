@@ -33,15 +33,15 @@ std::string place_text(const MemoryPlace& place) {
 /// Takes the clocks' samples while someone waits for the subject.
 class Circumstances::Watched final : public Subject {
  public:
-  Watched(Subject& subject, ClockWatch& clocks, Machine& machine)
-      : subject_(subject), clocks_(clocks), machine_(machine) {}
+  Watched(Subject& subject, ClockWatch& clocks, ClockWatch::Pace pace, Machine& machine)
+      : subject_(subject), clocks_(clocks), pace_(pace), machine_(machine) {}
 
   [[nodiscard]] PerfTarget target() const override { return subject_.target(); }
   Outcome finish() override { return subject_.finish(); }
 
   void release() override {
     subject_.release();
-    clocks_.start_sampling();
+    clocks_.start_sampling(pace_);
   }
 
   bool wait_until(Nanoseconds deadline) override {
@@ -55,6 +55,7 @@ class Circumstances::Watched final : public Subject {
  private:
   Subject& subject_;
   ClockWatch& clocks_;
+  ClockWatch::Pace pace_;
   Machine& machine_;
 };
 
@@ -63,7 +64,8 @@ Circumstances::Circumstances(Host& host, const MeasureOptions& options, const Pl
       options_(options),
       placement_(placement),
       route_(route),
-      shows_clocks_(placement.conditions.hold.any()) {}
+      shows_clocks_(placement.conditions.hold.any()),
+      shows_timing_(options.conditions.any()) {}
 
 Circumstances::~Circumstances() = default;
 
@@ -86,7 +88,8 @@ Subject& Circumstances::begin_run(Subject& subject) {
   }
   if (!clocks_) prepare();
   clocks_->begin(subject.target());
-  watched_ = std::make_unique<Watched>(subject, *clocks_, host_.machine());
+  const auto pace = shows_clocks_ ? ClockWatch::Pace::close : ClockWatch::Pace::sparing;
+  watched_ = std::make_unique<Watched>(subject, *clocks_, pace, host_.machine());
   return *watched_;
 }
 
@@ -177,8 +180,10 @@ void Circumstances::describe_workload(Result& result) const {
                                                    {"ns_per_access", timing_->ns_per_access()},
                                                    {"bytes_per_second", rate},
                                                    {"ns_per_iteration", time}});
-  add_figure(result, timing_->walks_memory ? "ns_per_access" : "ns_per_iteration", time, "ns");
-  add_figure(result, "bytes_per_second", rate, "B/s");
+  if (shows_timing_) {
+    add_figure(result, timing_->walks_memory ? "ns_per_access" : "ns_per_iteration", time, "ns");
+    add_figure(result, "bytes_per_second", rate, "B/s");
+  }
   const std::string name = printable(timing_->name);
   if (time && rate) {
     result.heading.push_back(fmt::format("{} ({}) by its own clock: {:.4g} ns per access, {}", name,

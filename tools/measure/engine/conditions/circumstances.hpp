@@ -26,8 +26,11 @@ class Circumstances {
   void offer_core_hz(double hz) { offered_core_hz_ = hz; }
   /// For a result that depends on the clocks, and so shows them even if none is held.
   void show_clocks() { shows_clocks_ = true; }
+  /// Makes a workload's own timing a figure of the result, as any condition does. A plain count has only its events.
+  void show_timing() { shows_timing_ = true; }
 
   [[nodiscard]] std::optional<double> core_hz() const;
+  [[nodiscard]] const std::optional<WorkloadTiming>& timing() const { return timing_; }
   /// Ends the load. Adds to the JSON's "machine", and to the result its facts, headings, figures and notes. Conditions
   /// that did not hold make it invalid.
   void describe(Value::Map& machine, Result& result);
@@ -45,6 +48,7 @@ class Circumstances {
   const Placement& placement_;
   Route route_;
   bool shows_clocks_;
+  bool shows_timing_;
   std::unique_ptr<ClockWatch> clocks_;
   std::unique_ptr<Subject> load_, watched_;
   std::optional<WorkloadTiming> timing_;

@@ -127,7 +127,7 @@ void ClockWatch::begin(const PerfTarget& target) {
 
 // The pauses grow with the run, so that one of a day has not many more samples than one of a second.
 Nanoseconds ClockWatch::next_sample() const {
-  return uncores_.empty() ? never : sampled_ + std::max(4 * millisecond, (sampled_ - began_) / 8);
+  return uncores_.empty() ? never : sampled_ + std::max(shortest_pause_, (sampled_ - began_) / 8);
 }
 
 std::optional<double> ClockWatch::read_uncore_hz(const UncoreDomain& domain) {
@@ -148,7 +148,13 @@ void ClockWatch::sample() {
   }
 }
 
+void ClockWatch::start_sampling(Pace pace) {
+  shortest_pause_ = pace == Pace::close ? 4 * millisecond : 600 * millisecond;
+  began_ = sampled_ = host_.machine().now();
+}
+
 void ClockWatch::end() {
+  sample();
   spans_.end();
   count_thermal_events(+1);
   if (perf_) take_perf_clock();

@@ -16,12 +16,15 @@ namespace pmukit {
 /// nothing, so it fits beside any event.
 class ClockWatch {
  public:
+  /// A plain count has hardly an access to spare while its counters run.
+  enum class Pace { sparing, close };
+
   /// With `registers` it reads MSRs; otherwise it has only perf and the kernel's files.
   ClockWatch(Host& host, const Placement& placement, bool registers);
 
   void begin(const PerfTarget& target);
   /// The uncore's clock has no free-running count, so it is sampled while the subject runs, whenever that is due.
-  void start_sampling() { began_ = sampled_ = host_.machine().now(); }
+  void start_sampling(Pace pace);
   [[nodiscard]] Nanoseconds next_sample() const;
   void sample();
   void end();
@@ -76,7 +79,7 @@ class ClockWatch {
   std::vector<SampledUncore> uncores_;
   std::map<std::string, std::int64_t> thermal_events_;  // By the kernel's file.
   bool modulated_ = false;
-  Nanoseconds began_ = 0, sampled_ = 0;
+  Nanoseconds began_ = 0, sampled_ = 0, shortest_pause_ = 0;
 };
 
 /// Whether the kernel lets us count APERF and MPERF through perf.
