@@ -51,7 +51,6 @@ constexpr Synonym key_words[] = {{"c", "cmask"},
                                  {"ocr_msr_val", "offcore_rsp"},
                                  {"msr_rsp0", "offcore_rsp"},
                                  {"msr_rsp1", "offcore_rsp"},
-                                 {"msr_3f6h", "ldlat"},
                                  {"msr_pf", "frontend"},
                                  {"occupancy", "occ_sel"}};
 

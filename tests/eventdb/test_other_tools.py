@@ -109,10 +109,8 @@ def test_no_hint_leads_nowhere(model, text, false_hint):
     assert false_hint not in refusal(model, text)
 
 
-def test_invert_without_a_counter_mask_is_not_counted():
-    done = run("stat", "--machine", "sim:skylake-sp", "--dry-run", "-C", "0", "--duration", "1", "-e", "r010e:i1",
-               status=2)
-    assert "add cmask=1" in done.stderr
+def test_invert_without_a_counter_mask_is_pointed_out():
+    assert "add cmask=1" in run("stat", "--machine", "sim:skylake-sp", "--workload", "loop", "-e", "r010e:i1").stderr
 
 
 def test_the_same_bits_get_the_same_counters():

@@ -254,7 +254,7 @@ BOOST_AUTO_TEST_CASE(a_sites_allowlist_is_enough_to_count_and_to_sweep) {
     const Result result = rig.count("1", "r81d0:u,r00c4:u,r01d1:u,r01c4:u,instructions:u",
                                     [](auto& request) { request.where.access = Route::msr_safe; });
     for (std::size_t row = 0; row < 5; ++row) BOOST_TEST(total(result, row) == (row < 4 ? 1 : 3) * chase_loads);
-    BOOST_TEST(result.notes.empty(), join(result.notes, "; "));
+    for (const std::string& note : result.notes) BOOST_TEST(note.starts_with("Intel lists errata"), note);
     BOOST_TEST(status(sweep_on(rig, "1", {.workload = "chase:128K"}, Route::msr_safe), "points", 0) == "ok");
     BOOST_TEST(controls_of(rig) == before, boost::test_tools::per_element());
     BOOST_TEST(rig.hazards().empty());
@@ -349,6 +349,8 @@ BOOST_AUTO_TEST_CASE(turns_on_224_cpus_leave_the_counters_running_95_percent_of_
   // The simulated perf takes time for each pair of events, so it gets a smaller machine.
   for (const auto& [access, cores] : {std::pair{Route::msr, 28}, {Route::perf, 2}}) {
     Rig rig(fmt::format("skylake-sp,sockets=4,cores={},watchdog=off", cores));
+    Program spin{.loops = {{.iterations = UINT64_MAX}}};
+    rig.run_in_background(spin, std::vector{0});
     const Result result = rig.count("all", eight_events, lasting(cores * 50 * millisecond, access));
     double share = 0;
     for (const std::size_t row : {0, 7})

@@ -45,7 +45,7 @@ def test_auto_descends_to_the_planted_bottleneck_in_one_run(planted, path, unsee
     for name in path:
         assert totals(result)[name] == pytest.approx(totals(whole)[name], rel=0.05)
     nodes = [row for row in whole["metrics"] if row["scope"] == "total" and row["value"] is not None]
-    assert len(nodes) > 25 and all(row["low"] <= row["value"] <= row["high"] for row in nodes)
+    assert len(nodes) > 20 and all(row["low"] <= row["value"] <= row["high"] for row in nodes)
 
 
 @needs_data

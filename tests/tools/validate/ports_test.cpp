@@ -51,7 +51,9 @@ Prediction predict(const std::string& cpu, const Kernel& kernel) {
     const std::string name = resources[static_cast<std::size_t>(use["ResourceIndex"].number().value_or(0))].text();
     const auto port =
         name.find("Port") == std::string::npos ? std::nullopt : to_number(name.substr(name.find("Port") + 4), 10);
-    if (port) found.ports[static_cast<int>(*port)] = use["ResourceUsage"].number().value_or(0);
+    // LLVM 19 has ports 10 and 11 of Golden Cove the wrong way round (llvm-project#117468).
+    const bool is_swapped = name.starts_with("SPR") && port >= 10U;
+    if (port) found.ports[static_cast<int>(is_swapped ? 21 - *port : *port)] = use["ResourceUsage"].number().value_or(0);
   }
   return found;
 }
