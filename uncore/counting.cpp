@@ -290,7 +290,8 @@ class UncorePlanner {
     for (const auto& [own, boxes] : groups) {
       counted_.insert(type.name);
       Track& track = result_.tracks.emplace_back();
-      for (Pass& pass : schedule_box(type, own, {.general = type.general, .fixed = type.fixed ? 1U : 0U})) {
+      for (Pass& pass :
+           schedule_box(type, own, {.general = type.general & type.usable, .fixed = type.fixed ? 1U : 0U})) {
         track.push_back(plan_kernel_pass(pass, boxes, perf_events));
       }
     }

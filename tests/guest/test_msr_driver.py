@@ -90,7 +90,7 @@ def test_isolation_is_undone_however_it_ends(guest):
 @pytest.mark.guest("no-pmu")
 def test_isolation_spares_someones_perf_event(guest):
     inner = "pmukit isolate --isolate single-thread -C 8 -- true"
-    assert "has perf events" in guest.run(f"pmukit stat -e cpu-clock -C 9 -- {inner}", status=3).stderr
+    assert "has perf events" in guest.run(f"perf stat -e cpu-clock -C 9 -- {inner}", status=3).stderr
 
 
 @pytest.mark.guest("no-pmu")

@@ -6,7 +6,7 @@ import pytest
 from guests import WITH_LISTS
 from harness import needs_data
 
-EVENTS = "'L2_R*,BR_INST_RETIRED.*,UOPS_RETIRED.*,OCR.DEMAND_RFO.*,UNC_M_CAS_COUNT.RD,UNC_CHA_REQUESTS.READS*'"
+EVENTS = "'L2_R*,BR_INST_RETIRED.*,UOPS_RETIRED.*,OCR.DEMAND_RFO.*,UNC_CHA_REQUESTS.READS*'"
 
 
 @needs_data

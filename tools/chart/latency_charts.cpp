@@ -180,7 +180,7 @@ Chart sweep_chart(const Result& sweep) {
   chart.add("  $points using 1:6 with lines lw 2.5 lc rgb '{}' title 'slower than the threshold', \\",
             series_colour(0));
   chart.add(
-      "  $points using 1:3:4:5 with yerrorbars pt 7 ps 0.35 lc rgb '#444444' title 'measured, with 95% interval'");
+      "  $points using 1:3:4:5 with yerrorbars pt 7 ps 0.35 lc rgb '#444444' title 'raw share, with 95% interval'");
   return chart;
 }
 

@@ -17,9 +17,9 @@ std::vector<Command>& registry() {
   return all;
 }
 
-po::options_description describe(const Options& options) {
+po::options_description describe(const Options& options, const char* title = "") {
   constexpr unsigned line_length = 110;
-  po::options_description description("Options", line_length, line_length / 2);
+  po::options_description description(title, line_length, line_length / 2);
   for (const Option& option : options) {
     if (option.value == nullptr) {
       description.add_options()(option.name, option.help);
@@ -27,9 +27,10 @@ po::options_description describe(const Options& options) {
       description.add_options()(option.name, po::value<std::string>()->value_name(option.value), option.help);
     }
   }
-  description.add_options()("help,h", "show this text");
   return description;
 }
+
+const Options help_option{{"help,h", nullptr, "show this text"}};
 
 std::string_view long_name(const Option& option) { return split(option.name, ',')[0]; }
 
@@ -110,7 +111,7 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
     if (arguments.command.empty()) bad_input("no command follows --");
   }
   const Options options = command.options();
-  const po::options_description description = describe(options);
+  const po::options_description description = describe(options + help_option);
   try {
     const auto style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
     const std::vector<std::string> ours(words.begin(), dashes);
@@ -146,9 +147,16 @@ std::string usage(const Command& command) {
 
 std::string help(const Command& command) {
   std::ostringstream text;
-  text << "Usage: " << usage(command) << "\n\n" << command.summary << ".\n\n" << describe(command.options());
-  text << "\nExamples:\n";
+  text << "Usage: " << usage(command) << "\n\n" << command.summary << ".\n\nExamples:\n";
   for (const std::string_view line : lines(command.examples)) text << "  " << line << '\n';
+  Options common, others = command.options() + help_option;
+  for (const std::string_view name : words(command.common)) {
+    const auto is_named = [&](const Option& option) { return long_name(option) == name; };
+    std::copy_if(others.begin(), others.end(), std::back_inserter(common), is_named);
+    std::erase_if(others, is_named);
+  }
+  if (!common.empty()) text << '\n' << describe(common, "Common options");
+  text << '\n' << describe(others, common.empty() ? "Options" : "More options");
   return text.str();
 }
 

@@ -42,6 +42,7 @@ struct Command {
   Options (*options)();
   const char* examples;
   int (*run)(const Arguments&);  ///< Returns the exit status.
+  const char* common = "";       ///< The long names of the options that most uses need, which --help shows first.
 };
 
 /// A command adds itself by a constant of this type in its own file.

@@ -47,7 +47,7 @@ const Registration restore_registration({"restore", "Put back what a killed run 
 const Registration isolate_registration({"isolate", "Run a command with siblings, other cores or prefetchers off",
                                          nullptr, true, isolate_options,
                                          "sudo pmukit isolate --isolate single-thread,no-prefetch -C 2 -- ./bench",
-                                         run_isolate});
+                                         run_isolate, "isolate cpus hold msr load dry-run"});
 
 }  // namespace
 }  // namespace pmukit::cli

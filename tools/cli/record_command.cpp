@@ -65,7 +65,8 @@ const Registration record_registration({"record", "Sample into a perf.data file"
                                         "pmukit record -e cpu-clock,page-faults -o app.data -- ./app\n"
                                         "pmukit record --call-graph dwarf --allocations -- ./app\n"
                                         "pmukit record --machine sim:haswell-ep --load-latency 3 --workload mixed",
-                                        run_record});
+                                        run_record,
+                                        "event load-latency call-graph allocations period cpus pid output"});
 
 }  // namespace
 }  // namespace pmukit::cli

@@ -178,7 +178,7 @@ const Registration report_command({"report", "Reduce and chart profiles", "[FILE
                                    "pmukit report app.data --by bin:64 --chart iceberg --plot iceberg.svg\n"
                                    "pmukit report app.data --by cacheline,thread --where source='*DRAM'\n"
                                    "pmukit report app.data --samples -o samples.csv",
-                                   run_report});
+                                   run_report, "by where top inclusive annotate plot html format output"});
 
 }  // namespace
 }  // namespace pmukit::cli

@@ -115,15 +115,15 @@ int run_stat(const Arguments& arguments) {
   return status;
 }
 
-const Registration stat_registration({"stat", "Count core, uncore, energy and software events", nullptr, true,
-                                      stat_options,
-                                      "sudo pmukit stat -C 2 -e 'cpu/event=0x08,umask=0x04/,cycles' -- ./app\n"
-                                      "sudo pmukit stat -g MEM,ENERGY -I 1000 -- ./app\n"
-                                      "sudo pmukit stat -C 2 --topdown auto -- ./app\n"
-                                      "pmukit stat --from counts.csv --model sapphirerapids -M Memory_Bound\n"
-                                      "pmukit stat -e task-clock,page-faults -- ./app\n"
-                                      "pmukit stat --machine sim:haswell-ep -e r81d0,cycles --workload chase:64M",
-                                      run_stat});
+const Registration stat_registration(
+    {"stat", "Count core, uncore, energy and software events", nullptr, true, stat_options,
+     "sudo pmukit stat -C 2 -e 'cpu/event=0x08,umask=0x04/,cycles' -- ./app\n"
+     "sudo pmukit stat -g MEM,ENERGY -I 1000 -- ./app\n"
+     "sudo pmukit stat -C 2 --topdown auto -- ./app\n"
+     "pmukit stat --from counts.csv --model sapphirerapids -M Memory_Bound\n"
+     "pmukit stat -e task-clock,page-faults -- ./app\n"
+     "pmukit stat --machine sim:haswell-ep -e r81d0,cycles --workload chase:64M",
+     run_stat, "event group metrics topdown cpus workload duration interval repeat dry-run machine format output"});
 
 }  // namespace
 }  // namespace pmukit::cli

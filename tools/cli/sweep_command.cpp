@@ -64,7 +64,7 @@ const Registration sweep_registration(
      "pmukit sweep --from app.data --plot latency.pdf\n"
      "pmukit sweep --machine sim:haswell-ep --thresholds auto --workload mixed\n"
      "pmukit sweep --machine sim:haswell-ep -e r010e --over cmask=1..4 --workload mixed",
-     run_sweep});
+     run_sweep, "thresholds cpus workload duration hold load dry-run machine plot format output"});
 
 }  // namespace
 }  // namespace pmukit::cli

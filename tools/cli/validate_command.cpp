@@ -136,7 +136,7 @@ const Registration validate_registration(
      "sudo pmukit validate --scan event=0x01..0xff,umask=0x01\n"
      "pmukit validate --list-claims --model sapphirerapids\n"
      "pmukit validate --machine sim:haswell-ep -e DTLB_LOAD_MISSES.WALK_COMPLETED",
-     run_validate});
+     run_validate, "event all kernel asm expect cpus machine html output"});
 
 }  // namespace
 }  // namespace pmukit::cli

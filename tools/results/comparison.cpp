@@ -189,7 +189,7 @@ void add_curves(Lines& lines, std::span<const StoredResult> results) {
   const bool in_ns =
       latency && std::all_of(results.begin(), results.end(), [](const auto& one) { return one.core_hz(); });
   lines.title = latency ? "Load latency" : "Count over " + results[0]["field"].text();
-  lines.subtitle = latency ? "The monotone fits, with the 95% intervals of the measured shares" : "With 95% intervals";
+  lines.subtitle = latency ? "The monotone fits, with the 95% intervals of the raw shares" : "With 95% intervals";
   lines.x = {in_ns ? "latency (ns)" : latency ? "latency (core cycles)" : results[0]["field"].text(), latency};
   lines.y.label = latency ? "share of the loads that are slower (%)" : "share of the first count (%)";
   for (const StoredResult& result : results) {

@@ -17,12 +17,12 @@ std::optional<double> fitted_share(const LatencyFit& fit, const CurveBin& bin) {
 
 Table summary_table(std::span<const LatencyFigure> summary, const LatencyCurve& curve) {
   Table table{
-      .key = "summary", .columns = {{"name"}, {"cycles"}, {"ns", Show::sparse}, {"low"}, {"high"}}, .in_csv = false};
+      .key = "summary", .columns = {{"name"}, {"ns", Show::sparse}, {"cycles"}, {"low"}, {"high"}}, .in_csv = false};
   table.title =
       fmt::format("Latency of the {}, with 95% intervals in cycles that include the width of the bins", curve.loads);
   for (const LatencyFigure& figure : summary)
     table.rows.push_back(
-        {figure.name, figure.cycles, in_nanoseconds(figure.cycles, curve.core_hz), figure.low, figure.high});
+        {figure.name, in_nanoseconds(figure.cycles, curve.core_hz), figure.cycles, figure.low, figure.high});
   table.in_terminal =
       std::any_of(summary.begin(), summary.end(), [](const auto& one) { return one.cycles || one.low; });
   return table;
@@ -30,20 +30,19 @@ Table summary_table(std::span<const LatencyFigure> summary, const LatencyCurve& 
 
 /// A row for each bin, which leads with the fit.
 Table terminal_curve(const LatencyCurve& curve, const LatencyFit& fit) {
-  Table table{
-      .columns = {{"threshold"},
-                  {"ns", Show::sparse},
-                  {"fitted", Show::percent},
-                  {"share", Show::percent},
-                  {"low", Show::percent},
-                  {"high", Show::percent},
-                  {"count", Show::count},
-                  {"status", Show::sparse},
-                  {"to next", Show::percent}},
-      .title = fmt::format("Share of the {} slower than each threshold: fitted, and as measured with 95% intervals",
-                           curve.loads),
-      .bar = "to next",
-      .in_csv = false};
+  Table table{.columns = {{"threshold"},
+                          {"ns", Show::sparse},
+                          {"fitted", Show::percent},
+                          {"share", Show::percent},
+                          {"low", Show::percent},
+                          {"high", Show::percent},
+                          {"count", Show::count},
+                          {"status", Show::sparse},
+                          {"to next", Show::percent}},
+              .title = fmt::format("Share of the {} slower than each threshold: fitted, and raw with 95% intervals",
+                                   curve.loads),
+              .bar = "to next",
+              .in_csv = false};
   auto next = curve.points.begin();
   for (const CurveBin& bin : curve.bins) {
     while (next != curve.points.end() && next->threshold < bin.from) ++next;

@@ -33,6 +33,14 @@ def test_the_man_page_has_every_command_and_option():
         assert all(option in section for option in long_options(command) - {"--help"}), command
 
 
+@pytest.mark.parametrize("command, common, rare", [
+    ("stat", "--cpus", "--penalties"), ("sweep", "--cpus", "--over"), ("record", "--output", "--buffer"),
+    ("report", "--output", "--normalize"), ("validate", "--cpus", "--timeout")])
+def test_common_options_come_first(command, common, rare):
+    first, rest = run(command, "--help").stdout.split("More options:")
+    assert f"[ {common} ]" in first and f"  {rare} " in rest
+
+
 def test_completion_offers_every_option():
     for command in COMMANDS:
         assert complete(f"pmukit {command} --") == long_options(command)

@@ -9,6 +9,18 @@ namespace {
 
 bool is_simulated_run(const std::vector<Value>& row) { return std::get<bool>(row.back().get()); }
 
+/// Of many sweeps the terminal shows the percentiles and modes, and not every threshold.
+void shorten_for_terminal(Result& result) {
+  constexpr std::size_t a_few_screens = 100;
+  Table shorter = result.tables.back();
+  const std::size_t event = shorter.column("event");
+  std::erase_if(shorter.rows, [&](const auto& row) { return row[event].text() == "load-latency"; });
+  if (result.tables.back().rows.size() <= a_few_screens || shorter.rows.empty()) return;
+  result.tables.back().in_terminal = false;
+  shorter.key.clear();
+  result.tables.push_back(std::move(shorter));
+}
+
 }  // namespace
 
 void JoinedRuns::add(std::string_view text, const std::string& path) {
@@ -103,6 +115,7 @@ Result JoinedRuns::finish() && {
   }
   result.tables.push_back(std::move(runs_));
   result.tables.push_back(std::move(brief));
+  shorten_for_terminal(result);
   return result;
 }
 

@@ -129,7 +129,7 @@ void Circumstances::describe_clocks(Value::Map& machine, Result& result) const {
   std::vector<std::string> clocks;
   if (core) clocks.push_back("core " + gigahertz(*core));
   if (uncore) clocks.push_back("uncore " + gigahertz(*uncore));
-  if (!clocks.empty()) result.heading.push_back("measured clocks: " + join(clocks, ", "));
+  if (!clocks.empty()) result.heading.push_back("clocks during the run: " + join(clocks, ", "));
   add_figure(result, "core_hz", core, "Hz");
   add_figure(result, "uncore_hz", uncore, "Hz");
   const ClockWatch::Verdict verdict = clocks_->judge_hold();
