@@ -53,7 +53,8 @@ Prediction predict(const std::string& cpu, const Kernel& kernel) {
         name.find("Port") == std::string::npos ? std::nullopt : to_number(name.substr(name.find("Port") + 4), 10);
     // LLVM 19 has ports 10 and 11 of Golden Cove the wrong way round (llvm-project#117468).
     const bool is_swapped = name.starts_with("SPR") && port >= 10U;
-    if (port) found.ports[static_cast<int>(is_swapped ? 21 - *port : *port)] = use["ResourceUsage"].number().value_or(0);
+    if (port)
+      found.ports[static_cast<int>(is_swapped ? 21 - *port : *port)] = use["ResourceUsage"].number().value_or(0);
   }
   return found;
 }
