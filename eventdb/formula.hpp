@@ -26,7 +26,7 @@ struct Variable {
   friend bool operator==(const Variable&, const Variable&) = default;
 };
 
-/// An arithmetic expression, as our groups, likwid's and Intel's metrics write it. docs/groups.md has the grammar.
+/// An arithmetic expression, as our groups, likwid's and Intel's metrics write it. docs/reference.md has the grammar.
 class Formula {
  public:
   /// What a name in lower case stands for: a constant, or the variable of the name returned.

@@ -185,7 +185,7 @@ class IntelGroupBuilder {
     std::string name = "retire_latency." + lower(event);
     group_.parameters[name] = {.value = has_default ? mean->second : not_known, .is_assumed = true};
     if (has_default || !has_penalty) return name;
-    const std::string or_negative = name + " or none";
+    std::string or_negative = name + " or none";
     group_.formulas.emplace(or_negative, Formula("known(a) ? a : -1", name, [&](const std::string&) { return name; }));
     return or_negative;
   }

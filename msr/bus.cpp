@@ -146,17 +146,20 @@ std::optional<std::uint64_t> Bus::read_unless_absent(const Register& reg, std::s
 
 std::string Bus::diagnose(const Access& failed) const { return diagnose_access(machine_, driver_, failed); }
 
-std::optional<std::string> Bus::read_setting(const std::string& path) {
-  if (const auto found = withheld_settings_.find(path); found != withheld_settings_.end()) return found->second;
-  auto value = machine_.read_file(path);
-  if (value && tracing()) log(fmt::format("R sys - {} {}", path, value->empty() ? "-" : *value), "");
+std::optional<std::string> Bus::read_setting(const Setting& setting) {
+  const std::string name = setting.name();
+  if (const auto found = withheld_settings_.find(name); found != withheld_settings_.end()) return found->second;
+  auto value = setting.attribute ? machine_.read_attribute(*setting.attribute) : machine_.read_file(setting.path);
+  if (value && tracing()) log(fmt::format("R sys - {} {}", name, value->empty() ? "-" : *value), "");
   return value;
 }
 
-int Bus::write_setting(const std::string& path, const std::string& value, std::string_view comment) {
-  if (dry_run_) withheld_settings_[path] = value;
-  const int error = dry_run_ ? 0 : machine_.write_file(path, value);
-  log(fmt::format("W sys - {} {}", path, value.empty() ? "-" : value), comment, error);
+int Bus::write_setting(const Setting& setting, const std::string& value, std::string_view comment) {
+  if (dry_run_) withheld_settings_[setting.name()] = value;
+  const int error = dry_run_            ? 0
+                    : setting.attribute ? machine_.write_attribute(*setting.attribute, value)
+                                        : machine_.write_file(setting.path, value);
+  log(fmt::format("W sys - {} {}", setting.name(), value.empty() ? "-" : value), comment, error);
   return error;
 }
 

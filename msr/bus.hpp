@@ -7,6 +7,7 @@
 #include <string>
 
 #include "pmukit/msr/machine.hpp"
+#include "pmukit/msr/plan.hpp"
 
 namespace pmukit {
 
@@ -41,8 +42,8 @@ class Bus {
   /// What was tried, why it failed and what to do, for an access with an error.
   [[nodiscard]] std::string diagnose(const Access& failed) const;
 
-  [[nodiscard]] std::optional<std::string> read_setting(const std::string& path);
-  [[nodiscard]] int write_setting(const std::string& path, const std::string& value, std::string_view comment);
+  [[nodiscard]] std::optional<std::string> read_setting(const Setting& setting);
+  [[nodiscard]] int write_setting(const Setting& setting, const std::string& value, std::string_view comment);
 
   [[nodiscard]] bool tracing() const { return static_cast<bool>(trace_); }
   /// A line for an access that is no register's: `what` is "W perf 2 0x4 0x1cd".

@@ -68,7 +68,7 @@ void apply_allowlist(Bus& bus, const CoreCounters& counters, CpuId cpu, bool lac
 }  // namespace
 
 Watchdog find_watchdog(Bus& bus, bool keep) {
-  if (bus.read_setting(watchdog_path).value_or("0") == "0") return Watchdog::off;
+  if (bus.read_setting({watchdog_path}).value_or("0") == "0") return Watchdog::off;
   const bool may_pause = bus.machine().can_write(watchdog_path) || (bus.dry_run() && bus.driver() == MsrDriver::msr);
   return !keep && may_pause ? Watchdog::paused_for_run : Watchdog::kept;
 }

@@ -98,16 +98,19 @@ class LinuxMachine final : public Machine {
   }
 
   std::optional<std::string> read_file(const std::string& path) override {
-    if (is_attribute(path)) return read_attribute(below_root(path));
     const auto text = try_read_file(below_root(path));
     // msr-safe's version ends in NUL.
     return text ? std::optional<std::string>(trim(text->c_str())) : std::nullopt;
   }
 
   int write_file(const std::string& path, const std::string& text) override {
-    if (is_attribute(path)) return write_attribute(below_root(path), text);
     const Descriptor file = open_file(below_root(path), O_WRONLY | O_TRUNC);
     return file ? write_all(file.get(), text + "\n") : errno;
+  }
+
+  std::optional<std::string> read_attribute(const Attribute& attribute) override { return attribute.read(root_); }
+  int write_attribute(const Attribute& attribute, const std::string& value) override {
+    return attribute.write(root_, value);
   }
 
   bool can_write(const std::string& path) override {

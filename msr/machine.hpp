@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmukit/msr/attributes.hpp"
 #include "pmukit/msr/register.hpp"
 
 struct perf_event_attr;
@@ -59,6 +60,8 @@ class Machine {
   /// A file of /sys, /proc or /dev, without the white space around it.
   [[nodiscard]] virtual std::optional<std::string> read_file(const std::string& path) = 0;
   [[nodiscard]] virtual int write_file(const std::string& path, const std::string& text) = 0;
+  [[nodiscard]] virtual std::optional<std::string> read_attribute(const Attribute& /*attribute*/) { return {}; }
+  [[nodiscard]] virtual int write_attribute(const Attribute& /*attribute*/, const std::string& /*value*/) { return 0; }
   [[nodiscard]] virtual bool can_write(const std::string& path) = 0;
   [[nodiscard]] virtual std::vector<std::string> list(const std::string& folder) = 0;
   /// Where an absolute path of this machine lies in our own file system. Nothing if the machine ends with this

@@ -21,7 +21,7 @@ struct KernelCount {
 
 class PerfCounters final : public Counters {
  public:
-  PerfCounters(Bus& bus, PerfTarget target) : bus_(bus), machine_(bus.machine()), target_(target) {}
+  PerfCounters(Bus& bus, PerfTarget target) : bus_(bus), machine_(bus.machine()), target_(std::move(target)) {}
   ~PerfCounters() override {
     for (const int descriptor : descriptors_) machine_.perf_close(descriptor);
   }
@@ -255,7 +255,7 @@ class PerfCounters final : public Counters {
 }  // namespace
 
 std::unique_ptr<Counters> perf_counters(Bus& bus, const Plan& plan, PerfTarget target) {
-  auto counters = std::make_unique<PerfCounters>(bus, target);
+  auto counters = std::make_unique<PerfCounters>(bus, std::move(target));
   counters->open(plan);
   return counters;
 }

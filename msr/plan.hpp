@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "pmukit/msr/attributes.hpp"
 #include "pmukit/msr/field.hpp"
 #include "pmukit/msr/reading.hpp"
 #include "pmukit/msr/register.hpp"
@@ -66,6 +67,9 @@ struct Setting {
   bool shared = false;  ///< Runs that want it share it, and the last to end restores it.
   /// The kernel may show another value than was written, so it is put back whatever it reads.
   bool approximate = false;
+  std::optional<Attribute> attribute;  ///< In place of a path, for what no file holds.
+
+  [[nodiscard]] std::string name() const { return attribute ? attribute->name() : path; }
 };
 
 /// Bits that must be clear once the settings are made. A register that cannot be read passes.

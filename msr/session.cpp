@@ -29,7 +29,7 @@ std::optional<std::string> value_before_sharing(Machine& machine, const std::str
   for (const FoundJournal& other : find_journals(machine)) {
     if (!other.trusted || !other.this_boot || !other.changes) continue;
     for (const SavedSetting& saved : other.changes->settings) {
-      if (saved.setting.path == path) return saved.old;
+      if (saved.setting.name() == path) return saved.old;
     }
   }
   return std::nullopt;
@@ -119,7 +119,7 @@ void Session::admit(std::span<const Plan* const> plans) {
   for (const Plan* plan : plans) {
     for (const Control& control : plan->reserved) keys.push_back(control.key());
     for (const Setting& setting : plan->settings) {
-      if (!setting.shared && setting.value) keys.push_back(setting.path);
+      if (!setting.shared && setting.value) keys.push_back(setting.name());
       changes_something = true;
     }
   }
@@ -167,20 +167,20 @@ std::optional<std::uint64_t> Session::old_value(const Register& reg) const {
 }
 
 void Session::apply(const Setting& setting) {
-  const auto same = [&](const SavedSetting& made) { return made.setting.path == setting.path; };
+  const auto same = [&](const SavedSetting& made) { return made.setting.name() == setting.name(); };
   if (setting.value && std::any_of(changes_.settings.begin(), changes_.settings.end(), same)) return;
   std::optional<JournalMutex> mutex;
   if (journal_ && setting.shared) mutex.emplace(journal_->folder());
-  const auto current = bus_.read_setting(setting.path);
+  const auto current = bus_.read_setting(setting);
   if (!current && !setting.value) return;
-  if (!current) refuse("cannot read {}, so it could not be put back", setting.path);
-  const auto original = setting.shared ? value_before_sharing(bus_.machine(), setting.path) : std::nullopt;
+  if (!current) refuse("cannot read {}, so it could not be put back", setting.name());
+  const auto original = setting.shared ? value_before_sharing(bus_.machine(), setting.name()) : std::nullopt;
   SavedSetting& saved = changes_.settings.emplace_back(SavedSetting{setting, original.value_or(*current)});
   if (setting.approximate) saved.setting.value.reset();
   record(journal_line::setting(saved));
   if (!setting.value || setting.value == current) return;
-  if (const int error = bus_.write_setting(setting.path, *setting.value, setting.comment)) {
-    refuse("cannot {} ({} = {}): {}.", setting.comment, setting.path, *setting.value, error_text(error));
+  if (const int error = bus_.write_setting(setting, *setting.value, setting.comment)) {
+    refuse("cannot {} ({} = {}): {}.", setting.comment, setting.name(), *setting.value, error_text(error));
   }
 }
 

@@ -30,11 +30,6 @@ void saved_register_fields(Archive& archive, Saved& saved) {
           control.sign_extends_to);
 }
 
-template <typename Archive, typename Saved>
-void saved_setting_fields(Archive& archive, Saved& saved) {
-  archive(saved.setting.path, saved.old, saved.setting.value, saved.setting.shared);
-}
-
 class LineWriter {
  public:
   explicit LineWriter(std::string_view tag) { text_ << tag << std::hex; }
@@ -111,7 +106,10 @@ bool read_line(LineReader& reader, Changes& changes) {
     changes.claims.insert(key);
   } else if (reader.tag() == "setting") {
     SavedSetting saved;
-    saved_setting_fields(reader, saved);
+    Setting& setting = saved.setting;
+    reader(setting.path, saved.old, setting.value, setting.shared);
+    setting.attribute = Attribute::from_name(setting.path);
+    if (setting.attribute) setting.path.clear();
     if (reader.good()) changes.settings.push_back(saved);
   } else {
     std::size_t index = 0;
@@ -146,7 +144,7 @@ std::string journal_line::value(std::size_t index, std::uint64_t value) { return
 
 std::string journal_line::setting(const SavedSetting& saved) {
   LineWriter writer("setting");
-  saved_setting_fields(writer, saved);
+  writer(saved.setting.name(), saved.old, saved.setting.value, saved.setting.shared);
   return writer.line();
 }
 

@@ -56,7 +56,7 @@ Restored close_locked(Bus& bus, const std::string& path, const Changes& changes)
   std::set<std::string> still_needed;
   for (const FoundJournal& other : find_journals(bus.machine())) {
     if (other.path == path || !other.trusted || !other.this_boot || !other.changes) continue;
-    for (const SavedSetting& saved : other.changes->settings) still_needed.insert(saved.setting.path);
+    for (const SavedSetting& saved : other.changes->settings) still_needed.insert(saved.setting.name());
   }
   Restored restored = restore(bus, changes, still_needed);
   if (restored.failed.empty()) {

@@ -63,12 +63,12 @@ class Restorer {
   void restore_settings(const std::set<std::string>& still_needed) {
     for (auto saved = changes_.settings.rbegin(); saved != changes_.settings.rend(); ++saved) {
       const Setting& setting = saved->setting;
-      if (setting.shared && still_needed.contains(setting.path)) continue;
-      const auto current = bus_.read_setting(setting.path);
+      if (setting.shared && still_needed.contains(setting.name())) continue;
+      const auto current = bus_.read_setting(setting);
       // What was only to be preserved may have gone in the meantime, as a task does.
       if (current == saved->old || (!current && !setting.value)) continue;
       if (current && setting.value && current != setting.value) {
-        result_.notes.push_back(fmt::format("someone else set {} to {}; it is left so", setting.path, *current));
+        result_.notes.push_back(fmt::format("someone else set {} to {}; it is left so", setting.name(), *current));
         result_.as_found = false;
       } else {
         put_back(*saved);
@@ -177,16 +177,16 @@ class Restorer {
   void put_back(const SavedSetting& saved) {
     int error = 0;
     for (int attempt = 0; attempt < restore_attempts; ++attempt) {
-      error = bus_.write_setting(saved.setting.path, saved.old, "restore");
+      error = bus_.write_setting(saved.setting, saved.old, "restore");
       if (error == 0) {
         ++result_.count;
-        result_.as_found = result_.as_found && bus_.read_setting(saved.setting.path) == saved.old;
+        result_.as_found = result_.as_found && bus_.read_setting(saved.setting) == saved.old;
         return;
       }
     }
     result_.as_found = false;
     result_.notes.push_back(
-        fmt::format("cannot set {} back to {}: {}", saved.setting.path, saved.old, error_text(error)));
+        fmt::format("cannot set {} back to {}: {}", saved.setting.name(), saved.old, error_text(error)));
     if (saved.setting.value) result_.failed.settings.push_back(saved);
   }
 

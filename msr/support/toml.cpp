@@ -25,7 +25,8 @@ void expect_shallow_keys(std::string_view text, const std::string& origin) {
     const char c = text[i];
     if (c == '\n') {
       ++line;
-      dots = quote = 0;
+      dots = 0;
+      quote = 0;
       in_comment = false;
     } else if (quote != 0) {
       i += quote == '"' && c == '\\' ? 1 : 0;

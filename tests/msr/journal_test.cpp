@@ -41,7 +41,7 @@ BOOST_AUTO_TEST_CASE(what_is_written_is_read) {
     RC_ASSERT(read.settings.size() == changes.settings.size() && read.registers.size() == changes.registers.size());
     for (std::size_t i = 0; i < read.settings.size(); ++i) {
       const SavedSetting &a = read.settings[i], &b = changes.settings[i];
-      RC_ASSERT_FALSE(a.old != b.old || a.setting.path != b.setting.path || a.setting.value != b.setting.value);
+      RC_ASSERT_FALSE(a.old != b.old || a.setting.name() != b.setting.name() || a.setting.value != b.setting.value);
     }
     for (std::size_t i = 0; i < read.registers.size(); ++i) {
       const SavedRegister &a = read.registers[i], &b = changes.registers[i];

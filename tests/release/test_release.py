@@ -77,7 +77,8 @@ def test_its_experiment_resumes(stored):
 
 def test_its_users_files_load(tmp_path):
     mine = {"env": {"PMUKIT_CONFIG": RELEASED / "config"}}
-    assert run_json("events", "encode", "--model", "haswell-ep", "MY.WALKS", **mine)["events"][0]["config"] == "0x1001008"
+    walks, = run_json("events", "encode", "--model", "haswell-ep", "MY.WALKS", **mine)["events"]
+    assert walks["config"] == "0x1001008"
     assert run_json("events", "encode", "--model", "GenuineIntel-19-01", "r81d0", **mine)["events"][0]["counters"] == [
         0, 1, 2, 3]
     counted = run_json("stat", "--machine", "sim:haswell-ep", "-g", "LOST", "-e", "uncore_agent/event=0x1,umask=0x3/",

@@ -160,6 +160,7 @@ void add_topdown_tables(Result& result, const Group& group, std::span<const Metr
     return;
   }
   std::vector<std::string> names;
+  names.reserve(path.size());
   for (const TreeNode& node : path) names.push_back(node.metric->name);
   const TreeNode& found = path.back();
   const std::string command = record_command(path, record_arguments);

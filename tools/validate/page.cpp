@@ -32,7 +32,7 @@ std::string verdict_html(const Value& verdict) {
 std::string folded(const std::vector<std::string>& items) {
   const std::span all(items);
   const std::size_t open = items.size() <= 5 ? items.size() : 4;
-  const std::string first = join(all.first(open), "");
+  std::string first = join(all.first(open), "");
   if (open == items.size()) return first;
   return fmt::format("{}<details><summary>{} more</summary>{}</details>", first, items.size() - open,
                      join(all.subspan(open), ""));

@@ -58,7 +58,8 @@ def test_three_levels_take_few_passes(model, most):
 
 def test_tma_takes_both_threads_of_a_core_together():
     machine = "sim:skylake-sp,sockets=1,cores=2,dead=r010e,dead=r02c2,dead=r010d,also=r019c:cycles"
-    result = run_json("stat", "--machine", machine, "-g", "TMA", "-e", "instructions", "-C", "1", "--workload", "chase:1M")
+    result = run_json("stat", "--machine", machine, "-g", "TMA", "-e", "instructions", "-C", "1",
+                      "--workload", "chase:1M")
     front_end = {row["scope"]: row["value"] for row in result["metrics"] if row["name"] == "frontend_bound"}
     assert front_end == pytest.approx({"socket0/core1": 25, "total": 25}, rel=0.02)
     instructions = {row["scope"]: row["value"] for row in result["readings"] + result["totals"]
@@ -70,7 +71,8 @@ def test_busy_siblings_do_not_inflate_the_back_end(tmp_path):
     path = tmp_path / "counts.csv"
     counts = {"CPU_CLK_UNHALTED.THREAD_ANY": 1000, "IDQ_UOPS_NOT_DELIVERED.CORE": 200, "UOPS_ISSUED.ANY": 1200,
               "UOPS_RETIRED.RETIRE_SLOTS": 1200, "INT_MISC.RECOVERY_CYCLES_ANY": 0}
-    path.write_text("".join(f"CPU{cpu},{count},,{name},5,100.00,,\n" for cpu in (0, 1) for name, count in counts.items()))
+    path.write_text("".join(f"CPU{cpu},{count},,{name},5,100.00,,\n"
+                            for cpu in (0, 1) for name, count in counts.items()))
     assert totals(run_json("stat", "--from", path, "--model", "haswell", "-g", "TMA"))["backend_bound"] == 30
 
 

@@ -237,8 +237,8 @@ std::vector<std::string> Engine::held_faults(Moment moment) {
   for (const Setting& setting : held_->settings) {
     // The kernel shows a new limit of a clock only once a worker has applied it.
     if (!setting.value || (setting.approximate && moment == Moment::just_set)) continue;
-    if (host_.bus().read_setting(setting.path) != setting.value)
-      faults.push_back(fmt::format("{} is not {}", setting.path, *setting.value));
+    if (host_.bus().read_setting(setting) != setting.value)
+      faults.push_back(fmt::format("{} is not {}", setting.name(), *setting.value));
   }
   return faults;
 }

@@ -79,7 +79,8 @@ class HotplugDamage {
   HotplugDamage(Host& host, const Isolation& isolation)
       : host_(host), machine_(host.machine()), going_(isolation.offline) {
     for (const CpuId cpu : going_) {
-      for (const char* node : {"msr", "msr_safe", "cpuid"}) keep(fmt::format("/dev/cpu/{}/{}@mode", cpu, node));
+      for (const char* node : {"msr", "msr_safe", "cpuid"})
+        keep_attribute(Attribute{.node = fmt::format("/dev/cpu/{}/{}", cpu, node)});
     }
     for (const std::string& irq : machine_.list("/proc/irq")) {
       const std::string path = "/proc/irq/" + irq + "/smp_affinity_list";
@@ -94,8 +95,13 @@ class HotplugDamage {
   std::vector<Setting> settings;
 
  private:
-  void keep(const std::optional<std::string>& path) {
-    if (path) settings.push_back({*path});
+  void keep(const std::string& path) { settings.push_back({path}); }
+  void keep_attribute(const std::optional<Attribute>& attribute) {
+    if (attribute) settings.push_back({.attribute = attribute});
+  }
+
+  static std::optional<Attribute> of_task(Attribute::Kind kind, std::string_view task) {
+    return Attribute::of_task(kind, static_cast<int>(to_number(task).value_or(0)));
   }
 
   /// Of the CPUs that a file lists: how many go, and how many there are.
@@ -108,8 +114,9 @@ class HotplugDamage {
   void keep_pinned_tasks() {
     for (const std::string& process : other_processes(host_)) {
       for (const std::string& task : machine_.list("/proc/" + process + "/task")) {
-        const auto path = task_attribute(task, "affinity");
-        if (path && going_among(*path).second < host_.topology().cpus.size()) keep(path);
+        const auto affinity = of_task(Attribute::Kind::affinity, task);
+        const auto cpus = affinity ? machine_.read_attribute(*affinity) : std::nullopt;
+        if (cpus && parse_kernel_list(*cpus).size() < host_.topology().cpus.size()) keep_attribute(affinity);
       }
     }
   }
@@ -123,7 +130,7 @@ class HotplugDamage {
       affected.push_back(child + "/cpuset.cpus");
       const std::string tasks =
           going == all && host_.options().root.empty() ? machine_.read_file(child + "/tasks").value_or("") : "";
-      for (const std::string_view task : words(tasks)) keep(task_attribute(std::string(task), "cpuset"));
+      for (const std::string_view task : words(tasks)) keep_attribute(of_task(Attribute::Kind::cpuset, task));
       visit_cpusets(child, affected);
     }
   }

@@ -38,7 +38,8 @@ bool is_task_clock(const Event& event) {
 }
 
 bool counts_cycles(const Selected& one, const ClockNeed& need) {
-  const bool of_cycles = one.event.fixed == fixed_cycles || one.event.fixed == fixed_reference_cycles;
+  const int fixed = one.event.fixed.value_or(-1);
+  const bool of_cycles = fixed == fixed_cycles || fixed == fixed_reference_cycles;
   return of_cycles && one.core == need.core && one.event.user >= need.user && one.event.kernel >= need.kernel &&
          evtsel::any_thread.get(one.event.encoding.config) == 0;
 }

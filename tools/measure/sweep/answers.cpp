@@ -13,8 +13,8 @@ namespace {
 void add_latency_figure(Result& result, const std::string& name, const LatencyFigure& latency,
                         std::optional<double> core_hz) {
   if (!latency.cycles) return;
-  const auto add = [&](std::string full_name, const char* unit, const auto& in_unit) {
-    result.figures.push_back({.name = std::move(full_name),
+  const auto add = [&](const std::string& full_name, const char* unit, const auto& in_unit) {
+    result.figures.push_back({.name = full_name,
                               .value = in_unit(latency.cycles),
                               .unit = unit,
                               .status = "ok",
