@@ -1,6 +1,6 @@
 """Times each job beside its peer in the same run, and prints the ratios.
 
-bench.py [start] [accesses] [growth] [unmatched] [profile] [everyday] [library]
+bench.py [start] [accesses] [growth] [unmatched] [profile] [everyday] [library] [metrics] [workloads] [guest]
 """
 
 import json
@@ -13,8 +13,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 import everyday_bench  # noqa: E402
+import guest_bench  # noqa: E402
 import library_bench  # noqa: E402
 import profile_bench  # noqa: E402
+import workload_bench  # noqa: E402
 from harness import DATA, PMUKIT, accesses, run, run_json  # noqa: E402
 
 SEVEN_EVENTS = "r81d0,r82d0,r0151,r00c4,cycles,instructions,ref-cycles"
@@ -92,9 +94,9 @@ def register_accesses():
 
     intervals = ["--duration", 1.05, "-I", 100]
     reads = sum(line[0] == "R" for line in accesses(between_start_and_stop(traced(*intervals))))
-    print(f"accesses per CPU in one interval of 4 + 3 events: {reads / 10 / 12:g}")
+    print(f"accesses per CPU in one interval of 4 + 3 events: {reads // 10 // 12}")
     batches = between_start_and_stop(traced(*intervals, "--access", "msr-safe")).count("one msr-safe batch")
-    print(f"system calls in one interval of 12 CPUs, by msr-safe: {(batches - 1) / 10:g}")
+    print(f"system calls in one interval of 12 CPUs, by msr-safe: {batches // 10}")
     lines = accesses(traced("--duration", 1).split("# start\n")[1])
     windows = [
         [i for i, line in enumerate(lines) if line[:4] == ("W", "msr", str(cpu), 0x38F)][:2] for cpu in range(12)
@@ -136,8 +138,10 @@ def growth():
                 *haswell,
                 "-C",
                 1,
+                "--workload",
+                "chase:16K",
                 "--duration",
-                1,
+                2,
                 "-e",
                 ",".join(f"cpu/event=0xc4,cmask={i % 250},inv={i // 250}/" for i in range(n)),
             ],
@@ -174,6 +178,24 @@ def unmatched():
             show_ratio(name, "", None, *profile_bench.timed([PMUKIT, *arguments], repeats=3))
 
 
+def metrics():
+    """Whole dry runs, which end after the last write; and other tools' files."""
+    lists = f"--perfmon {DATA}/perfmon"
+    plan = f"stat {lists} -C 1 --dry-run --machine"
+    jobs = {
+        "plan 3 levels of top-down, Skylake-SP": f"{plan} sim:skylake-sp --topdown 3",
+        "plan 3 levels of top-down, Sapphire Rapids": f"{plan} sim:sapphirerapids --topdown 3",
+        "plan all 308 metrics, Sapphire Rapids": f"{plan} sim:sapphirerapids -M all",
+        "count them for 10 s, simulated": f"stat {lists} -C 1 --machine sim:sapphirerapids -M all --duration 10",
+        "plan likwid's MEM_DP.txt": f"{plan} sim:cascadelake -g {DATA}/likwid-groups/CLX/MEM_DP.txt",
+        "encode nanoBench's 1,000 offcore events":
+            f"events encode {lists} --model cascadelake @{DATA}/nanobench/cfg_CascadeLakeX_all_offcore.txt",
+        "list the claims of Sapphire Rapids": f"validate {lists} --list-claims --model sapphirerapids",
+    }
+    for job, arguments in jobs.items():
+        show_ratio(job, "", None, *profile_bench.timed([PMUKIT, *arguments.split()], repeats=5))
+
+
 def show_rows(rows):
     for row in rows():
         show_ratio(*row)
@@ -187,6 +209,9 @@ JOBS = {
     "profile": lambda: show_rows(profile_bench.rows),
     "everyday": lambda: show_rows(everyday_bench.rows),
     "library": lambda: show_rows(library_bench.rows),
+    "metrics": metrics,
+    "workloads": workload_bench.workloads,
+    "guest": guest_bench.register_accesses,
 }
 
 if __name__ == "__main__":

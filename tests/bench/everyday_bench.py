@@ -14,15 +14,15 @@ from profile_bench import FOLDER, HERE, PERF, PMUKIT, REPEATS, Row, Word, timed
 OUTPUT = FOLDER / "output"
 
 
-def recording(name: str, *options: Word) -> Path:
-    """15,000 samples, made by perf."""
+def recording(name: str, *options: Word, seconds: float = 1.5) -> Path:
+    """10,000 samples a second, made by perf."""
     FOLDER.mkdir(exist_ok=True)
     program, path = FOLDER / "everyday", FOLDER / f"{name}.data"
     if not program.exists():
         timed(["g++", "-O2", "-g", HERE / "everyday.cc", "-o", program])
     if not path.exists():
         timed([PERF, "record", "-N", "-e", "cpu-clock", "-F", 10_000, "-m", "16M", *options, "-o", path, "--",
-               program, 1.5])
+               program, seconds])
     return path
 
 
@@ -59,8 +59,10 @@ def compare_key(pmukit: Path, path: Path, ours: str, theirs: str) -> Row:
         return samples if ours == "function" else line[1] if line else "", samples
 
     their_rows = re.findall(r"^ *(\d+) *\x01(.*?) *$", their_text, re.M)
-    expect_alike(row.job, sum_by([likeness(r["key"], r["samples"]) for r in csv.DictReader(our_text.splitlines())]),
-                 sum_by([likeness(name, samples) for samples, name in their_rows]))
+    # Code with no symbol is one row of ours, and a row for each address of perf's.
+    expect_alike(row.job, sum_by([likeness(r["key"], r["samples"]) for r in csv.DictReader(our_text.splitlines())
+                                  if ours != "function" or "[unknown]" not in r["key"]]),
+                 sum_by([likeness(name, samples) for samples, name in their_rows if "] 0x" not in name]))
     return row
 
 
@@ -89,10 +91,28 @@ def compare_listing(pmukit: Path, path: Path) -> Row:
     return row
 
 
+def allocation_rows(pmukit: Path) -> list[Row]:
+    """The program's own time, beside that when it is recorded without --allocations; and the report."""
+    program, path = FOLDER / "allocations", FOLDER / "allocations.data"
+    timed(["g++", "-O2", "-g", HERE / "allocations.cc", "-o", program])
+    found = []
+    for objects, passes in [(1000, 2_000_000), (10**6, 0), (10**7, 0)]:
+        seconds: dict[str, list[float]] = {"--data": [], "--allocations": []}
+        for option in [*seconds] * 5:
+            timed([pmukit, "record", "-e", "page-faults", option, "-o", path, "--", program, objects, passes], OUTPUT)
+            seconds[option].append(float(OUTPUT.read_text()))
+        found += [Row(f"a program with {objects:,} allocations", "not followed", *map(min, seconds.values()), 0),
+                  Row("  by allocation", "", 0, *timed([pmukit, "report", path, "--by", "allocation"], repeats=3))]
+    path.unlink()
+    return found
+
+
 def rows(pmukit: Path = PMUKIT) -> list[Row]:
     plain, stacks = recording("everyday"), recording("stacks", "--call-graph", "dwarf")
     return [compare_key(pmukit, plain, "function", "sym"), compare_key(pmukit, plain, "line", "srcline"),
-            compare_stacks(pmukit, stacks), compare_listing(pmukit, plain)]
+            compare_stacks(pmukit, stacks),
+            compare_stacks(pmukit, recording("long-stacks", "--call-graph", "dwarf", seconds=12)),
+            compare_listing(pmukit, plain), *allocation_rows(pmukit)]
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def python_rows(by_hand):
             chunks = pandas.read_csv(perf.stdout, sep=r"\s+", header=None, dtype=str, chunksize=10**5)
             assert sum(map(len, chunks)) == 10**7
 
-    ours = min(seconds(lambda: pmukit.samples(profile)) for _ in range(3))
+    ours = seconds(lambda: pmukit.samples(profile))
     theirs = seconds(through_perf) if shutil.which("perf") else None
     yield "10 M samples as NumPy columns", "perf script, read_csv", theirs, ours
 

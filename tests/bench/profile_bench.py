@@ -19,7 +19,7 @@ HERE = Path(__file__).resolve().parent
 PMUKIT = Path(os.environ.get("PMUKIT_BUILD", HERE.parents[1] / "build")).resolve() / "pmukit"
 FOLDER = Path(tempfile.gettempdir()) / "pmukit-bench"
 PERF = os.environ.get("PMUKIT_BENCH_PERF", "perf")
-REPEATS = 3
+REPEATS = 5
 # No look-ups on debuginfod servers, and nothing from or into either tool's cache of binaries.
 ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": "", "PERF_CONFIG": "/dev/null", "HOME": "/nonexistent",
                "XDG_CACHE_HOME": "/nonexistent", "PMUKIT_CACHE_SIZE": "0"}

@@ -42,13 +42,14 @@ def chases() -> None:
 
 
 def streams() -> None:
-    """likwid-bench's clload reads one word of each line, as `stream` does, and counts whole lines."""
-    def likwid() -> float:
-        text = output_of("likwid-bench", "-t", "clload", "-i", 10, "-w", "N:1GB:1")
+    """likwid-bench's clload reads one word of each line, as `stream` does, and its load reads every word."""
+    def likwid(kernel: str) -> float:
+        text = output_of("likwid-bench", "-t", kernel, "-i", 10, "-w", "N:1GB:1")
         return float(re.findall(r"MByte/s:\s*([\d.]+)", text)[0]) / 1e3
 
-    rates = [(own("stream:1G", "bytes_per_second") / 1e9, likwid()) for _ in range(TRIES)]
-    show("stream:1G", "likwid-bench -t clload", *map(max, zip(*rates)), "GB/s")
+    for kernel in ("clload", "load"):
+        rates = [(own("stream:1G", "bytes_per_second") / 1e9, likwid(kernel)) for _ in range(TRIES)]
+        show("stream:1G", f"likwid-bench -t {kernel}", *map(max, zip(*rates)), "GB/s")
 
 
 def workloads() -> None:

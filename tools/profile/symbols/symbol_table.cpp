@@ -114,12 +114,9 @@ std::uint64_t kallsyms_address(std::string_view text, std::string_view name) {
 }
 
 // There are over 100,000 lines "ADDRESS TYPE NAME", with a tab and "[MODULE]" after some.
-SymbolTable read_kallsyms(std::string_view text, std::uint64_t shift) {
+void add_kallsyms(SymbolTable& table, std::string_view text, std::uint64_t shift) {
   constexpr std::uint64_t largest_function = 1 << 20;
-  constexpr std::size_t short_line_bytes = 32;
   constexpr std::size_t type_bytes = 3;
-  SymbolTable table;
-  table.reserve(text.size() / short_line_bytes);
   while (!text.empty()) {
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
@@ -136,8 +133,6 @@ SymbolTable read_kallsyms(std::string_view text, std::uint64_t shift) {
                                         : Symbol::Binding::weak,
                .sized = false});
   }
-  table.sort();
-  return table;
 }
 
 SymbolTable read_jit_map(std::string text) {

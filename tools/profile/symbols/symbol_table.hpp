@@ -51,8 +51,8 @@ class SymbolTable {
 
 /// The address of a symbol in the text of /proc/kallsyms; 0 if it is missing or hidden.
 [[nodiscard]] std::uint64_t kallsyms_address(std::string_view text, std::string_view name);
-/// The functions in such a text, which must outlive the table, with `shift` added to their addresses.
-[[nodiscard]] SymbolTable read_kallsyms(std::string_view text, std::uint64_t shift);
+/// Adds the functions in such a text, which must outlive the table, with `shift` added to their addresses.
+void add_kallsyms(SymbolTable& table, std::string_view text, std::uint64_t shift);
 /// The functions in a JIT compiler's /tmp/perf-PID.map.
 [[nodiscard]] SymbolTable read_jit_map(std::string text);
 
