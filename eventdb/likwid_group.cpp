@@ -41,8 +41,7 @@ class LikwidGroupReader {
   }
 
   Group read() && {
-    const std::string text = read_file(path_, max_likwid_group_bytes);
-    if (text.find('\0') != std::string::npos) bad_input("{} is not UTF-8 text; save it as UTF-8, not UTF-16", path_);
+    const std::string text = read_lines_of_text(path_, max_likwid_group_bytes);
     std::size_t number = 0;
     for (const std::string_view line : lines(text)) {
       place_ = fmt::format("{}:{}", printable(path_), ++number);

@@ -152,8 +152,7 @@ void KernelSampler::open(std::size_t index, int task, CpuId cpu, std::map<std::s
   if (error == EOPNOTSUPP && event.profile.has(PERF_SAMPLE_BRANCH_STACK)) {
     refuse(
         "cannot sample {} with --call-graph lbr: the kernel offers no call stack of branch records here. Cores have "
-        "one "
-        "from Haswell on, and few virtual machines do. Use --call-graph dwarf",
+        "one from Haswell on, and few virtual machines do. Use --call-graph dwarf",
         event.profile.name);
   }
   if (error != 0)

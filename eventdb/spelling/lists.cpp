@@ -67,7 +67,7 @@ class EventFileReader {
   EventFileReader(std::string path, std::vector<std::string>& events) : path_(std::move(path)), events_(events) {}
 
   void read() {
-    const std::string text = read_text_file();
+    const std::string text = read_lines_of_text(path_, max_event_file_bytes);
     const std::size_t before = events_.size();
     std::size_t number = 0;
     for (const std::string_view line : lines(text)) {
@@ -84,14 +84,6 @@ class EventFileReader {
   }
 
  private:
-  [[nodiscard]] std::string read_text_file() const {
-    std::string text = read_file(path_, max_event_file_bytes);
-    if (text.find('\0') != nowhere) bad_input("{} is not UTF-8 text; save it as UTF-8, not UTF-16", path_);
-    if (trim(text).find('\r') != nowhere && trim(text).find('\n') == nowhere)
-      bad_input("{} ends its lines with CR alone; save it with LF or CRLF", path_);
-    return text;
-  }
-
   void read_line(std::string_view line, const std::string& place) {
     const bool ends_group = line.ends_with(';');
     if (ends_group || line.ends_with(',')) line = trim(line.substr(0, line.size() - 1));

@@ -54,6 +54,8 @@ inline constexpr std::size_t max_text_file_bytes = std::size_t{64} << 20;
 [[nodiscard]] Descriptor open_input(const std::string& path, int flags = 0);
 /// All of such a file.
 [[nodiscard]] std::string read_file(const std::string& path, std::size_t limit = max_text_file_bytes);
+/// As read_file, for a format of lines. UTF-16 and lines that end in CR alone are refused with their cause.
+[[nodiscard]] std::string read_lines_of_text(const std::string& path, std::size_t limit);
 /// Returns 0 or an errno value.
 [[nodiscard]] int write_all(int descriptor, std::string_view bytes);
 /// A file in memory that holds `content`, to be read from its start. Programs that we start do not inherit it.

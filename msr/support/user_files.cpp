@@ -11,6 +11,7 @@
 
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
+#include "pmukit/msr/support/text.hpp"
 
 namespace pmukit {
 namespace {
@@ -127,6 +128,15 @@ std::string read_file(const std::string& path, std::size_t limit) {
   if (errno == EFBIG || static_cast<std::size_t>(status.st_size) > limit)
     bad_input("cannot read {}: it is larger than the limit of {} bytes", path, limit);
   bad_input("cannot read {}: {}", path, error_text(errno));
+}
+
+std::string read_lines_of_text(const std::string& path, std::size_t limit) {
+  std::string text = read_file(path, limit);
+  if (text.find('\0') != std::string::npos) bad_input("{} is not UTF-8 text; save it as UTF-8, not UTF-16", path);
+  const std::string_view inner = trim(text);
+  if (inner.find('\r') != std::string_view::npos && inner.find('\n') == std::string_view::npos)
+    bad_input("{} ends its lines with CR alone; save it with LF or CRLF", path);
+  return text;
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {

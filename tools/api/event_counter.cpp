@@ -100,8 +100,7 @@ class OfThread final : public EventCounter::Backend {
     if (started_others_) {
       result.notes.emplace_back(
           "only the calling thread was counted, not the threads or processes that it started meanwhile.\nTo count "
-          "those "
-          "too, give the code to stat() as a callable, or name CPUs.");
+          "those too, give the code to stat() as a callable, or name CPUs.");
     }
     return result;
   }

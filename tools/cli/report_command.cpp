@@ -25,10 +25,8 @@ Options report_options() {
   return Options{
              {"by", "KEYS",
               "group by function (the default), inline, line, call-line, loop, file, pc, bin:BYTES, dso, caller, "
-              "stack, "
-              "command, thread, process, cpu, source, snoop, tlb, cacheline, page[:BYTES], address, node, symbol, "
-              "field "
-              "or allocation; keys combine",
+              "stack, command, thread, process, cpu, source, snoop, tlb, cacheline, page[:BYTES], address, node, "
+              "symbol, field or allocation; keys combine",
               true},
              {"inclusive", nullptr, "count a sample for its callers too"},
              {"annotate", "FUNCTION",

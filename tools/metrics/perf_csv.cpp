@@ -150,7 +150,10 @@ class PerfCsvReader {
 
 StoredCounts parse_perf_csv(std::string_view text, const std::string& origin) {
   PerfCsvReader reader;
-  for (const std::string_view line : lines(text)) {
+  for (const std::string_view quoted : lines(text)) {
+    // perf quotes nothing, but a spreadsheet that saves its file may.
+    std::string line(quoted);
+    std::erase(line, '"');
     if (line.empty() || line.starts_with('#')) continue;
     const std::size_t other = line.find_first_of(";\t|");
     if (auto parsed = parse_csv_line(line, other == std::string_view::npos ? ',' : line[other]))

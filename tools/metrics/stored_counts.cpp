@@ -136,7 +136,7 @@ StoredCounts parse_stat_json(std::string_view text, const std::string& origin) {
 }
 
 StoredCounts read_stored_counts(const std::string& path) {
-  const std::string file = read_file(path, max_stored_bytes);
+  const std::string file = read_lines_of_text(path, max_stored_bytes);
   const std::string_view text = without_byte_order_mark(file);
   return trim(text).starts_with('{') ? parse_stat_json(text, path) : parse_perf_csv(text, path);
 }

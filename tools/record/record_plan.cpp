@@ -165,9 +165,8 @@ class RecordPlanner {
       if (&event == &*loner || (event.fixed && event.precise == 0)) continue;
       bad_input(
           "{} must run alone on {}, so {} takes a second recording.\nOnly software events and those of the fixed "
-          "counters "
-          "(cycles, instructions, ref-cycles; not precise) may join it.\n'pmukit report FILE FILE' sets two recordings "
-          "side by side.",
+          "counters (cycles, instructions, ref-cycles; not precise) may join it.\n'pmukit report FILE FILE' sets two "
+          "recordings side by side.",
           loner->name, pmu.generation, event.name);
     }
     const bool with_cycles = std::any_of(events.begin(), events.end(),

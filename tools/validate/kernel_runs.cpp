@@ -6,6 +6,7 @@
 #include <set>
 
 #include "pmukit/msr/support/interrupts.hpp"
+#include "pmukit/tools/measure/engine/work_clock.hpp"
 
 namespace pmukit {
 namespace {
@@ -16,17 +17,6 @@ std::string why_no_count(Status status) {
   if (status == Status::unmodelled) return "the simulator has no model for the event";
   if (status == Status::estimated) return "the kernel shared its counter with other events";
   return fmt::format("the reading is {}", to_string(status));
-}
-
-std::set<std::size_t> events_in(const Plan& plan) {
-  std::set<std::size_t> events;
-  for (const Counter& counter : plan.counters) events.insert(counter.event);
-  for (const Reading& known : plan.known) events.insert(known.event);
-  for (const PerfGroup& group : plan.perf) {
-    for (const PerfEvent& event : group.events) events.insert(event.event);
-  }
-  events.erase(no_event);
-  return events;
 }
 
 }  // namespace
@@ -92,7 +82,7 @@ void KernelRuns::index_counters() {
   for (const Track& track : tracks_) {
     counters_of_pass_.resize(std::max(counters_of_pass_.size(), track.size()));
     for (std::size_t pass = 0; pass < track.size(); ++pass) {
-      for (const std::size_t counter : events_in(track[pass])) {
+      for (const std::size_t counter : events_of(track[pass])) {
         counters_of_pass_[pass].push_back(counter);
         counted_[counter].pass = pass;
       }

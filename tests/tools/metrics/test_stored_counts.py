@@ -69,3 +69,12 @@ def test_what_a_sum_hides_must_be_given(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, options, fragment):
     (tmp_path / "counts").write_text(text)
     assert fragment in run("stat", "--from", tmp_path / "counts", *options, status=2).stderr
+
+
+def test_a_file_that_a_spreadsheet_has_saved(tmp_path):
+    rows = ['"50","","branch-misses","5","100.00"', '"200","","branches","5","100.00"']
+    (tmp_path / "counts.csv").write_text("\ufeff" + "\r\n".join(rows))
+    command = ["stat", "--from", tmp_path / "counts.csv", "--model", "skylake", "-g", "BRANCH"]
+    assert 25 in [row["value"] for row in run_json(*command)["metrics"]]
+    (tmp_path / "counts.csv").write_text("\r".join(rows))
+    assert "CR alone" in run(*command, status=2).stderr

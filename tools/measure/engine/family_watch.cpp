@@ -74,9 +74,8 @@ std::optional<std::string> FamilyWatch::flaw() const {
   const Nanoseconds at_end = time_used(anywhere_);
   const bool gone = machine_.wait(hang_up, machine_.now() + time_to_go);
   if (gone && !matters(time_used(anywhere_) - at_end, at_end)) return std::nullopt;
-  return "children of the command were still running when it ended, so part of its work was not measured.\nMake it "
-         "wait "
-         "for them; in a shell, with 'wait'.";
+  return "children of the command were still running when it ended, so part of its work was not measured.\n"
+         "Make it wait for them; in a shell, with 'wait'.";
 }
 
 }  // namespace pmukit
