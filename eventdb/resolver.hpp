@@ -34,7 +34,7 @@ class Resolver {
   [[nodiscard]] std::optional<Found> find(std::string_view name, bool with_libpfm = true);
   /// The names that have a unit mask after this one.
   [[nodiscard]] std::vector<std::string> sub_events(const std::string& name);
-  /// The documented events of a source with this event code. They are built once.
+  /// Documented events of a source, among them all with this event code. They are built once.
   [[nodiscard]] const std::vector<Event>& named_with_code(Source& source, std::uint8_t code);
 
   [[nodiscard]] const CoreRules& rules() const { return rules_; }

@@ -81,7 +81,8 @@ std::string Catalogue::description_of(std::string_view name) const {
 }
 
 const std::vector<Event>& Resolver::named_with_code(Source& source, std::uint8_t code) {
-  const auto [entry, is_new] = named_.try_emplace({&source, code});
+  // Only Intel's lists can be searched by code. Any other source gives all its names, whatever the code.
+  const auto [entry, is_new] = named_.try_emplace({&source, source.kind() == intel_source ? code : 0});
   std::set<std::string> seen;
   for (const std::string& name : is_new ? source.names_with_code(code) : std::vector<std::string>()) {
     const std::optional<Definition> definition = source.find(name);
