@@ -191,6 +191,9 @@ void BoxPlanner::add_general(const Box& box, const Slot& slot, int half, bool ga
     plan_.stop.push_back(waiting);
   }
   plan_.tear_down.push_back(event_write(box, counter, 0));
+  // The next pass resets the box's controls. A high half that we had left set would then look cleared by someone else.
+  if (const auto high = box.high_half(counter); high && config >> low_half_bits != 0)
+    plan_.tear_down.push_back({high_control(box, counter, *high), 0});
   controls.push_back(counter.control);
   const std::string name = fmt::format("CTR{}", counter.number);
   keep_counter(plan_, box, counter, box.width, name);

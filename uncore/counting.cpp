@@ -74,7 +74,7 @@ class UncorePlanner {
     for (BoxBatch& batch : batches_) plan_batch(batch);
     mark_hidden_sockets();
     if (!absent_.known.empty()) result_.tracks.push_back({absent_});
-    for (const auto& [unit, events] : by_unit) note_if_all_absent(unit, events);
+    for (const auto& [unit, events] : by_unit) note_if_all_absent(unit);
     for (const std::string& text : finder_.notes()) note(text);
     return std::move(result_);
   }
@@ -129,9 +129,9 @@ class UncorePlanner {
     }
   }
 
-  void note_if_all_absent(const std::string& unit, const EventIndices& events) {
+  void note_if_all_absent(const std::string& unit) {
     if (unit == energy_unit || counted_.contains(unit)) return;
-    note(fmt::format("{} has no box to count on: {}", event(events.front()).name,
+    note(fmt::format("there is no box {} to count on: {}", unit,
                      topology_.model.hypervisor ? "virtual machines have no uncore"
                      : bus_.dry_run()           ? "the CPU lacks it, the firmware hides it, or it takes root to find it"
                                                 : "the CPU lacks it, or the firmware hides it"));

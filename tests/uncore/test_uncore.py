@@ -131,3 +131,12 @@ def test_a_users_file_amends_a_built_in_box(tmp_path):
 def test_a_mistake_in_a_users_box_is_named(old, new, message, tmp_path):
     error = refusal("haswell-ep", "uncore_agent/event=0x1/", configured(tmp_path, HOME_AGENT.replace(old, new)))
     assert message in error and "mine.toml" in error
+
+
+@pytest.mark.parametrize("method", ["rerun", "slice"])
+def test_a_reset_of_our_own_is_not_taken_for_a_neighbours(method):
+    """The first pass sets the high halves of controls that the second leaves to the reset."""
+    events = [f"uncore_m2m/event={0x21 + n},umask={0x101 if n < 4 else 1}/" for n in range(6)]
+    done = run("stat", "--machine", "sim:sapphirerapids,sockets=1", "-e", ",".join(events), "--method", method,
+               "--repeat", 2, "--duration", 0.2)
+    assert "someone else" not in done.stderr

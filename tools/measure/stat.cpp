@@ -68,7 +68,7 @@ void divide_by_laps(Measurement& run, Nanoseconds laps) {
 /// A workload times itself, so it has something to say on a machine with no counters too.
 std::vector<std::string> usual_events(Host& host, const SubjectSpec& subject) {
   const auto has_pmu = [&](const Core& core) {
-    return core.has_pmu || find_perf_pmu(host.machine(), core.pmu.perf_name);
+    return (core.has_pmu && core.pmu.direct) || find_perf_pmu(host.machine(), core.pmu.perf_name);
   };
   if (!subject.workload.empty() && !has_pmu(host.cores().front())) return {"task-clock"};
   return {"cycles", "instructions"};
@@ -157,6 +157,9 @@ class Stat {
     options.on_round = [&](const Measurement& stage) { return descent.steer(stage); };
     Measurement run = request_.steps.count(engine_, selection_, tracks_, *subject, options);
     descent.complete(run);
+    for (const Selected& one : selection_.events) {
+      if (one.left_out) engine_.forget_errata_of(one.event.name);
+    }
     return run;
   }
 

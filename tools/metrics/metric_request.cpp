@@ -79,8 +79,9 @@ class MetricGatherer {
       }
     }
     if (lacking.size() == source_.cores.size()) {
-      bad_input("Intel has no metrics for these cores of {}; use groups, such as -g TMA for the top of the tree",
-                model_name(source_.model));
+      const bool has_top = load_group("TMA", source_.model, source_.cores.front().type, Siblings::none).has_value();
+      bad_input("Intel has no metrics for these cores of {}; {}", model_name(source_.model),
+                has_top ? "-g TMA has the top of the tree" : "`pmukit events list --groups` shows what there is");
     }
     if (!lacking.empty()) metrics_.notes.push_back(fmt::format("Intel has no metrics for {}", join(lacking, ", ")));
   }

@@ -41,6 +41,7 @@ def test_auto_descends_to_the_planted_bottleneck_in_one_run(planted, path, unsee
     assert result["bottleneck"]["path"][:3] == path and result["seconds"] == pytest.approx(0.5, rel=0.1)
     assert result["bottleneck"]["record"].endswith("-C 1 --workload chase:256M --duration 0.5")
     assert unseen not in {row["event"] for row in result["totals"]}
+    assert not any("SKL089" in note for note in result["notes"])  # Its event is on no path here.
     whole = topdown(skylake_with(*planted), "3", *CHASE)
     for name in path:
         assert totals(result)[name] == pytest.approx(totals(whole)[name], rel=0.05)

@@ -24,6 +24,10 @@ def test_a_chase_times_itself_as_the_kernel_does():
     assert 0 < own["ns_per_access"] * (1 << 22) <= 1.01 * result["totals"][0]["value"]
 
 
+def test_a_workload_needs_no_event_and_no_pmu():
+    assert run_json("stat", "--workload", "chase:1M")["workload"]["ns_per_access"] > 0
+
+
 def test_huge_pages_are_had_or_refused():
     done = run("stat", "-e", "task-clock", "--workload", "chase:3M,pages=2M", "--duration", 0.05, status=None)
     if done.returncode == 3 and "nr_hugepages" in done.stderr:

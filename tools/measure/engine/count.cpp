@@ -139,12 +139,14 @@ class Counting final : public Instrument {
           std::any_of(turns_.begin(), turns_.end(), [](const Turns& one) { return one.shared_by_kernel; });
       return looks && options_.purpose == Purpose::measurement ? now + longest_turn + (now - started_) / 4 : never;
     }
-    const Nanoseconds shortest = std::clamp(longest_turn / most_passes_, millisecond / 4, millisecond);
+    std::ptrdiff_t passes = 1;
+    for (const Turns& turns : turns_) passes = std::max(passes, std::ssize(turns.active));
+    const Nanoseconds shortest = std::clamp(longest_turn / passes, millisecond / 4, millisecond);
     const Nanoseconds since = options_.on_round ? part_start_ : started_;
-    const Nanoseconds turn = std::clamp((now - since) / (rounds_to_double * most_passes_), shortest, longest_turn);
+    const Nanoseconds turn = std::clamp((now - since) / (rounds_to_double * passes), shortest, longest_turn);
     // Switching takes at most a tenth of the time, or a third where every interval needs its rounds.
     if (!options_.interval) return now + std::max(turn, 9 * cost_of_last);
-    return now + std::max(std::min(turn, *options_.interval / (rounds_per_interval * most_passes_)), 2 * cost_of_last);
+    return now + std::max(std::min(turn, *options_.interval / (rounds_per_interval * passes)), 2 * cost_of_last);
   }
 
   void end_slice(std::size_t track, std::size_t pass, Nanoseconds now) {

@@ -326,6 +326,11 @@ void Engine::judge(const Selection& selection, std::span<Reading> readings) {
   }
 }
 
+void Engine::forget_errata_of(const std::string& event) {
+  for (auto& [erratum, events] : events_of_erratum_) std::erase(events, event);
+  std::erase_if(events_of_erratum_, [](const auto& entry) { return entry.second.empty(); });
+}
+
 void Engine::note(const std::string& text) {
   constexpr std::size_t enough = 50;
   if (add_once(notes_, text, enough)) host_.bus().comment(text);

@@ -97,6 +97,8 @@ class Engine {
     time_interrupted_ += lost;
     time_in_turns_ += length;
   }
+  /// For an event that was planned and then never counted.
+  void forget_errata_of(const std::string& event);
   /// Each text is kept once.
   void note(const std::string& text);
   /// "msr", or "msr+perf" when a process is counted beside boxes.
