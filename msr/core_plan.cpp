@@ -97,9 +97,10 @@ class CorePlanner {
     }
     plan_.stop.push_back({global_, 0, "stop"});
     // Should Linux start an event just between our look at this register and our write, we would stop it unawares.
-    for (const int idle : set_bits(all_general() & ~ours_))
+    // Counters outside the mask are those of our other track.
+    for (const int idle : set_bits(all_general() & global_.mask & ~ours_))
       plan_.vacancies.push_back({msr(target_.cpu, select_address(pmu_.counters, idle)), evtsel::enable.mask()});
-    if ((ours_ & all_fixed()) == 0 && all_fixed() != 0)
+    if ((ours_ & all_fixed()) == 0 && (global_.mask & all_fixed()) != 0)
       plan_.vacancies.push_back({msr(target_.cpu, ia32::fixed_ctr_ctrl), fixed_ctrl::all_rings});
     plan_.hand_over.push_back({global_, global_.mask, "let the newcomer's counters run"});
   }

@@ -19,6 +19,15 @@ def test_the_shares_of_slots_are_perfs(guest, where):
 
 
 @needs_data
+@pytest.mark.guest(*SERVERS)
+@pytest.mark.parametrize("route", ["msr", "perf"])
+def test_the_descent_starts_from_the_shares_of_slots(guest, route):
+    result = guest.json(f"{WITH_LISTS} pmukit stat -C 1 --access {route} --topdown auto -- spin 2", status=None)
+    assert not {row["status"] for row in result["totals"]} - {"ok", "estimated", "too-short"}
+    assert result["bottleneck"]["path"]
+
+
+@needs_data
 @pytest.mark.guest("skylake-sp", *SERVERS)
 @pytest.mark.parametrize("route", ["msr", "perf"])
 def test_every_pass_of_three_levels_is_scheduled(guest, route):

@@ -86,6 +86,14 @@ def test_the_shares_of_perf_metrics_add_up_to_the_slots(route):
     assert counts["topdown-retiring"] == pytest.approx(counts["r01ae"], abs=counts["slots"] / 255)
 
 
+@needs_data
+@pytest.mark.parametrize("model", ["icelake-sp", "sapphirerapids", "alderlake"])
+@pytest.mark.parametrize("options", [["auto"], ["3", "-I", "100"]])
+def test_perf_metrics_beside_turns_disturb_nothing(model, options):
+    result = topdown(f"sim:{model},cores=2", *options, *CHASE)
+    assert {row["status"] for row in result["totals"]} <= {"ok", "estimated", "unmodelled"}
+
+
 def test_the_slots_are_cleared_before_perf_metrics():
     trace = run("stat", "--machine", "sim:icelake-sp", "-e", "topdown-retiring", "-C", "1", "--dry-run",
                 "--duration", "1").stdout
