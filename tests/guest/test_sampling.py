@@ -14,6 +14,13 @@ def record(guest, options, folder, command="", who=""):
 
 
 @needs_perf
+@pytest.mark.guest("haswell-ep", "sapphirerapids")
+def test_load_latency_comes_with_unwound_stacks(guest):
+    guest.run("pmukit record --load-latency 30 --call-graph dwarf -o app.data -- spin 0.1")
+    assert "main" in guest.output("pmukit report app.data --format folded")
+    assert "main" in guest.output("perf script -i app.data -F addr,weight,ip,sym")
+
+
 @pytest.mark.guest(*MODELS)
 def test_load_latency_is_recorded_and_read_as_perf_reads_it(guest, tmp_path):
     _, path = record(guest, "-C 1 --load-latency 30 -c 101", tmp_path)

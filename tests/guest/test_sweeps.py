@@ -38,3 +38,11 @@ def test_a_sweep_of_assembly_counts_per_copy_as_stat_does(guest):
     swept = guest.json(f"pmukit sweep -e r0877 --over umask=8 --method rerun --duration 0.3 {text}")
     per_ns = swept["points"][0]["count"] / (swept["workload"]["ns_per_iteration"] / 128)
     assert per_ns == pytest.approx(counted["totals"][0]["value"] / counted["assembly"]["ns_per_copy"], rel=0.7)
+
+
+@pytest.mark.guest("skylake-sp")
+def test_conditions_that_the_guest_cannot_show_are_neither_confirmed_nor_denied(guest):
+    before = guest.rdmsr(1, 0x1A4)
+    done = guest.run("pmukit stat -C 1 --hold no-sleep --msr '0x1a4[0]=1' -e cycles -- rdmsr -p 1 0x1a4")
+    assert done.stdout.startswith(f"{before | 1:x}\n") and "not confirmed" in done.stderr
+    assert guest.rdmsr(1, 0x1A4) == before

@@ -108,8 +108,8 @@ std::vector<Reading> Descent::late_estimates(std::span<const Reading> whole_run)
   auto all_cycles = cycles_by_scope(whole_run);
   std::vector<Reading> estimates(whole_run.begin(), whole_run.end());
   for (Reading& reading : estimates) {
-    // What went wrong with a counter stays.
-    if (throughout_.contains(reading.event) || (!has_value(reading.status) && !lacks_turns(reading))) continue;
+    // What took no turns, as the bytes of PERF_METRICS, stays exact. What went wrong with a counter stays too.
+    if (throughout_.contains(reading.event) || (reading.status != Status::estimated && !lacks_turns(reading))) continue;
     const auto count = counts.find({reading.event, reading.scope});
     const long double all = all_cycles[reading.scope];
     if (count == counts.end() || (count->second.cycles == 0 && all > 0)) {

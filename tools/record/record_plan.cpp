@@ -215,8 +215,11 @@ class RecordPlanner {
         sample_accesses(added, facts.value_or(PebsFacts{}), latency);
         // `perf script -F addr,weight` refuses a file in which the auxiliary event lacks these fields.
         if (latency && core.pmu.latency->aux_code) {
+          // Linux refuses these without the rights or masks that go with them.
+          constexpr std::uint64_t fields_with_settings =
+              PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK;
           plan_.events[leader.value_or(0)].profile.attr.sample_type =
-              added.profile.attr.sample_type & ~std::uint64_t{PERF_SAMPLE_PHYS_ADDR};
+              added.profile.attr.sample_type & ~fields_with_settings;
         }
       } else {
         // No other PEBS event may run beside load latency.

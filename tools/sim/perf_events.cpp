@@ -82,6 +82,7 @@ int PerfEvents::open(const perf_event_attr& attr, int pid, CpuId cpu, int group)
     if (leader == events_.end()) return -EBADF;
     if (leader->second.pid != pid || leader->second.cpu != cpu || attr.pinned != 0) return -EINVAL;
   }
+  if ((attr.sample_type & PERF_SAMPLE_REGS_USER) != 0 && attr.sample_regs_user == 0) return -EINVAL;
   if (is_offline(cpu)) return -ENODEV;
   if (const int error = check_permission(event)) return -error;
   if (const int error = attach_to_pmu(event)) return -error;

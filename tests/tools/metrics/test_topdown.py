@@ -92,6 +92,7 @@ def test_the_shares_of_perf_metrics_add_up_to_the_slots(route):
 def test_perf_metrics_beside_turns_disturb_nothing(model, options):
     result = topdown(f"sim:{model},cores=2", *options, *CHASE)
     assert {row["status"] for row in result["totals"]} <= {"ok", "estimated", "unmodelled"}
+    assert all(row["low"] is not None for row in result["metrics"] if row["status"] == "estimated")
 
 
 def test_the_slots_are_cleared_before_perf_metrics():

@@ -106,7 +106,7 @@ void ClockWatch::take_perf_clock() {
     const auto value = static_cast<double>(reading.value);
     if (reading.event == aperf_event) busy_[reading.scope].cycles += value;
     if (reading.event == mperf_event) busy_[reading.scope].ticks += value;
-    if (reading.event == tsc_event && reading.counted > 0) tsc_hz_ = value / in_seconds(reading.counted);
+    if (reading.event == tsc_event && value > 0 && reading.counted > 0) tsc_hz_ = value / in_seconds(reading.counted);
   }
   perf_.reset();
 }
@@ -164,7 +164,7 @@ void ClockWatch::end() {
     const auto ticks = spans_.moved(msr(cpu, ia32::mperf));
     if (cycles && ticks) busy_[Scope::cpu(cpu)] = {*cycles, *ticks};
   }
-  if (const auto rate = spans_.per_second(msr(cpus_[0], ia32::time_stamp_counter))) tsc_hz_ = rate;
+  if (const auto rate = spans_.per_second(msr(cpus_[0], ia32::time_stamp_counter)); rate > 0.0) tsc_hz_ = rate;
   const auto modulation = host_.bus().try_read(msr(cpus_[0], ia32::clock_modulation), "IA32_CLOCK_MODULATION");
   modulated_ = modulated_ || ia32::modulation_on.get(modulation.value_or(0)) != 0;
 }
