@@ -82,6 +82,16 @@ def test_regions_are_read_by_rdpmc(guest, regions):
     assert instructions / cycles == pytest.approx(2, rel=0.05)
 
 
+@pytest.mark.guest("sapphirerapids", "alderlake")
+def test_regions_get_the_shares_of_slots_that_perf_gets(guest, regions):
+    pmu = "cpu_core" if guest.name == "alderlake" else "cpu"
+    events = f"{pmu}/slots/,{pmu}/topdown-retiring/,{pmu}/topdown-be-bound/"
+    their_slots, *theirs = guest.perf_stat(f"-C 1 -e '{{{events}}}' -- spin 0.05")
+    guest.run(f"taskset -c 1 pmukit stat --regions -e {events} -o regions.json -- {regions}")
+    slots, *ours = [row["value"] for row in guest.read_json("regions.json")["region_totals"]]
+    assert [count / slots for count in ours] == pytest.approx([count / their_slots for count in theirs], abs=0.02)
+
+
 @pytest.mark.guest("skylake-sp")
 def test_a_cpu_that_goes_offline_and_comes_back_has_no_count(guest):
     """CPU 2 also holds the events of socket 1's boxes, which Linux moves to CPU 3."""

@@ -132,7 +132,7 @@ class OfThread final : public EventCounter::Backend {
 
   void open() {
     close();
-    counters_.emplace(plan_->open(host_->machine(), caller_->target().pid));
+    counters_.emplace(plan_->open(host_->machine(), caller_->target().pid), plan_->not_by_rdpmc());
     births_.emplace(host_->machine(), caller_->target().pid);
     owner_ = thread_identity();
     process_ = getpid();

@@ -31,7 +31,7 @@ class Marker {
   Marker(Descriptor socket, Table& table, std::vector<Descriptor> events, bool asks_pmukit)
       : socket_(std::move(socket)),
         table_(table),
-        counters_(as_perf_events(*machine_, std::move(events))),
+        counters_(as_perf_events(*machine_, std::move(events)), table.not_by_rdpmc),
         asks_pmukit_(asks_pmukit) {
     table_.nodes[0].began = marker_time();
   }

@@ -30,10 +30,11 @@ struct Server::Client {
   std::size_t report = 0;
   std::shared_ptr<const Table> table;
 
-  [[nodiscard]] Descriptor make_table() {
+  [[nodiscard]] Descriptor make_table(std::uint32_t not_by_rdpmc) {
     Descriptor memory(memfd_create("pmukit-regions", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    const bool sized =
-        ftruncate(memory.get(), sizeof(Table)) == 0 && fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0;
+    const bool sized = ftruncate(memory.get(), sizeof(Table)) == 0 &&
+                       fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+                       pwrite(memory.get(), &not_by_rdpmc, sizeof not_by_rdpmc, offsetof(Table, not_by_rdpmc)) > 0;
     if (sized)
       table = std::reinterpret_pointer_cast<Table>(map_memory(sizeof(Table), PROT_READ, MAP_SHARED, memory.get()));
     if (!table) refuse("cannot share memory with it: {}", error_text(errno));
@@ -131,7 +132,7 @@ void Server::welcome(Client& client, const std::string& hello) {
   if (access(fmt::format("/proc/{}/task/{}", report.pid, report.thread).c_str(), F_OK) != 0)
     refuse("it is not a thread of process {}; the program may be in a PID namespace of its own", report.pid);
   std::vector<Descriptor> given;
-  given.push_back(client.make_table());
+  given.push_back(client.make_table(handlers_.not_by_rdpmc));
   if (handlers_.open_events) {
     for (PerfDescriptor& event : handlers_.open_events(report.thread)) given.emplace_back(event.release());
   }

@@ -31,10 +31,11 @@ struct ThreadReport {
 /// Answers the threads of a marked program, on a thread of its own, for as long as it lives.
 class Server {
  public:
-  /// Called on the server's thread. One of the two is set.
+  /// Called on the server's thread. One of the two functions is set.
   struct Handlers {
     std::function<std::vector<PerfDescriptor>(int thread)> open_events;
     std::function<void(const std::string& path, bool begins)> on_mark;
+    std::uint32_t not_by_rdpmc = 0;  ///< Of the events that are opened.
   };
 
   Server(const Descriptor& listener, Handlers handlers);

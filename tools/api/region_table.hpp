@@ -44,6 +44,7 @@ struct Table {
   std::uint32_t lost;             ///< As ThreadCounters::lost().
   std::array<char, 400> mistake;  ///< Why the thread has stopped counting.
   std::array<Node, max_nodes> nodes;
+  std::uint32_t not_by_rdpmc;  ///< From pmukit, for ThreadCounters.
 };
 
 }  // namespace pmukit::regions

@@ -165,7 +165,8 @@ class RegionStat {
     engine.admit({});
     // What the kernel will refuse is found before the command runs.
     if (!host_.bus().dry_run()) std::ignore = plan->open(host_.machine(), 0);
-    regions::Server server(listener_, {.open_events = [&](int thread) { return plan->open(host_.machine(), thread); }});
+    regions::Server server(listener_, {.open_events = [&](int thread) { return plan->open(host_.machine(), thread); },
+                                       .not_by_rdpmc = plan->not_by_rdpmc()});
     Measurement whole_run = count_run(engine, selection, tracks, subject, options);
     stop_serving(server);
     selection_ = std::move(planned);

@@ -8,6 +8,7 @@
 #include "pmukit/msr/core_registers.hpp"
 #include "pmukit/msr/core_usage.hpp"
 #include "pmukit/msr/perf_attr.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/text.hpp"
 #include "pmukit/pebs/facts.hpp"
 #include "pmukit/tools/measure/engine/kernel_core.hpp"
@@ -325,6 +326,9 @@ Selection select_sampled_events(Host& host, const RecordRequest& request, const 
   for (const Selected& row : typed.events) {
     if (is_box_event(row.event))
       bad_input("{} cannot be sampled with -e: its counter cannot tell which code caused an event", row.event.name);
+    if (row.core != nullptr && slot_share_of(row.event.encoding.config))
+      bad_input("{} is a share of the slots in PERF_METRICS, which cannot be sampled; count it with stat",
+                row.event.name);
     if (!row.event.terms.empty()) bad_input("{} is made of several events; sample those instead", row.event.name);
     selection.add(row.event, row.core);
   }

@@ -112,3 +112,11 @@ def test_a_roofline_is_drawn(tmp_path):
     path.write_text("".join(f"{count},,{name},5,100.00,,\n" for name, count in counts.items()))
     run("stat", "--from", path, "--model", "skylake-sp", "-g", "MEM_DP", "--plot", tmp_path / "roofline.svg")
     assert "0.5 FLOP/B, 8 GFLOP/s" in (tmp_path / "roofline.svg").read_text()
+
+
+@needs_data
+def test_an_experiment_takes_intels_metrics(tmp_path):
+    (tmp_path / "e.toml").write_text('workload = "chase:16K"\nevents = "instructions,cycles"\nmetrics = "cpi"\n')
+    rows = run_json("run", "e.toml", "--machine", "sim:sapphirerapids", "--perfmon", PERFMON, cwd=tmp_path)["results"]
+    values = {row["event"]: row["value"] for row in rows}
+    assert values["cpi"] == pytest.approx(values["cycles"] / values["instructions"], rel=0.01)

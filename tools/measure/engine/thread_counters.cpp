@@ -2,8 +2,11 @@
 
 #include <linux/perf_event.h>
 
+#include <algorithm>
+
 #include "pmukit/msr/diagnosis.hpp"
 #include "pmukit/msr/perf_attr.hpp"
+#include "pmukit/msr/slot_shares.hpp"
 #include "pmukit/msr/support/error.hpp"
 
 namespace pmukit {
@@ -35,9 +38,11 @@ constexpr std::uint64_t cap_user_rdpmc = 1 << 2;
 
 }  // namespace
 
-ThreadCounters::ThreadCounters(std::vector<PerfDescriptor> events) : events_(std::move(events)), size_(events_.size()) {
+ThreadCounters::ThreadCounters(std::vector<PerfDescriptor> events, std::uint32_t not_by_rdpmc)
+    : events_(std::move(events)), size_(events_.size()) {
   if (size() > max_thread_counters) bad_input("a thread can count at most {} events", max_thread_counters);
   for (std::size_t i = 0; i < size(); ++i) {
+    if ((not_by_rdpmc >> i & 1) != 0) continue;
     pages_[i] = static_cast<perf_event_mmap_page*>(events_[i].machine().perf_map(events_[i].get(), control_page_bytes));
   }
   // The page faults of a first read must not fall into a measurement.
@@ -98,6 +103,20 @@ std::vector<PerfDescriptor> ThreadPlan::open(Machine& machine, int thread) const
       refuse("cannot enable {}: {}", group.events[0].name, error_text(error));
   }
   return opened;
+}
+
+// For a byte of PERF_METRICS, rdpmc gives the whole register and no count. A system call converts it, and resets the
+// slots that lead its group without telling their mapped page.
+std::uint32_t ThreadPlan::not_by_rdpmc() const {
+  std::uint32_t events = 0;
+  std::size_t index = 0;
+  for (const PerfGroup& group : groups_) {
+    const bool has_shares = std::any_of(group.events.begin(), group.events.end(),
+                                        [](const PerfEvent& event) { return slot_share_of(event.config).has_value(); });
+    if (has_shares) events |= low_bits(static_cast<int>(group.events.size())) << index;
+    index += group.events.size();
+  }
+  return events;
 }
 
 std::vector<Reading> ThreadPlan::readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope,

@@ -21,7 +21,8 @@ using ThreadCounts = std::array<std::uint64_t, max_thread_counters>;
 /// call only for an event that rdpmc cannot read.
 class ThreadCounters {
  public:
-  explicit ThreadCounters(std::vector<PerfDescriptor> events);
+  /// `not_by_rdpmc` has a bit for each event that only a system call may read.
+  explicit ThreadCounters(std::vector<PerfDescriptor> events, std::uint32_t not_by_rdpmc = 0);
   ThreadCounters(const ThreadCounters&) = delete;
 
   /// The last event is read last before the work and first after it, and so counts the least of the others' reads.
@@ -52,6 +53,8 @@ class ThreadPlan {
 
   /// Opens and starts the events, or refuses. They are pinned: one that loses its counter fails, and is never scaled.
   [[nodiscard]] std::vector<PerfDescriptor> open(Machine& machine, int thread) const;
+  /// For ThreadCounters.
+  [[nodiscard]] std::uint32_t not_by_rdpmc() const;
   /// Differences of counts as readings.
   [[nodiscard]] std::vector<Reading> readings(const ThreadCounts& counts, std::uint32_t lost, const Scope& scope,
                                               std::uint32_t unmodelled = 0) const;

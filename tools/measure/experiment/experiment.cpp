@@ -154,6 +154,8 @@ class Matrix {
       cells.push_back({.measured = events, .over = file_.text_or("over", "")});
     for (const Cell::Choice& group : axis_of(file_.find("groups")))
       cells.push_back({.kind = Cell::Kind::group, .measured = group});
+    for (const Cell::Choice& metrics : axis_of(file_.find("metrics")))
+      cells.push_back({.kind = Cell::Kind::metrics, .measured = metrics});
     std::vector<Cell::Choice> sweeps = axis_of(file_.find("thresholds"));
     const auto items = file_.items("thresholds");
     if (sweeps.size() > 1 &&
@@ -167,7 +169,7 @@ class Matrix {
     if (cells.empty() && (has("workload") || has("workloads")) && !has("command") && !has("commands") && !has("asm"))
       cells.push_back(
           {.kind = Cell::Kind::timing, .measured = {"", file_.at(has("workload") ? "workload" : "workloads").place()}});
-    if (cells.empty()) file_.fail("there is nothing to count: give 'events', 'groups' or 'thresholds'");
+    if (cells.empty()) file_.fail("there is nothing to count: give 'events', 'groups', 'metrics' or 'thresholds'");
     return cells;
   }
 
@@ -290,7 +292,7 @@ Experiment parse_experiment(std::string_view text, const std::string& path) {
   file.allow_only({"command",    "commands", "workload",  "workloads",  "duration",    "events",    "over",    "groups",
                    "thresholds", "cpus",     "isolate",   "parameters", "environment", "warmup",    "repeats", "repeat",
                    "seed",       "machine",  "access",    "method",     "slice",       "per_scope", "output",  "hold",
-                   "msr",        "load",     "load_rate", "plot",       "asm",         "init"});
+                   "msr",        "load",     "load_rate", "plot",       "asm",         "init",      "metrics"});
   Experiment experiment{.path = path};
   read_settings(file, experiment);
   Matrix(file, experiment).expand();

@@ -20,7 +20,7 @@ struct Cell {
     std::string text;
     std::string place;
   };
-  enum class Kind { events, group, thresholds, timing };
+  enum class Kind { events, group, thresholds, timing, metrics };
 
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;

@@ -148,7 +148,9 @@ class Runner {
       return sweep(host, request);
     }
     StatRequest request{.where = where(cell), .method = experiment_.method};
-    (cell.kind == Cell::Kind::group ? request.groups.names : request.events) = {cell.measured.text};
+    if (cell.kind == Cell::Kind::events) request.events = {cell.measured.text};
+    if (cell.kind == Cell::Kind::group) request.groups.names = {cell.measured.text};
+    if (cell.kind == Cell::Kind::metrics) request.groups.metrics = {cell.measured.text};
     return stat(host, request);
   }
 
