@@ -32,12 +32,10 @@ def test_a_sweep_gives_the_known_shares(guest, option, route):
 
 @pytest.mark.guest("skylake-sp")
 def test_a_sweep_of_assembly_counts_per_copy_as_stat_does(guest):
-    """The emulated counts follow the clock, so each is compared by the time that a copy took."""
     text = "-C 1 --asm 'imul rax, rax' --unroll 64"
     counted = guest.json(f"pmukit stat -e r0877:u {text}")
     swept = guest.json(f"pmukit sweep -e r0877 --over umask=8 --method rerun --duration 0.3 {text}")
-    per_ns = swept["points"][0]["count"] / (swept["workload"]["ns_per_iteration"] / 128)
-    assert per_ns == pytest.approx(counted["totals"][0]["value"] / counted["assembly"]["ns_per_copy"], rel=0.7)
+    assert swept["points"][0]["count"] == pytest.approx(counted["totals"][0]["value"], rel=0.3)
 
 
 @pytest.mark.guest("skylake-sp")

@@ -121,6 +121,11 @@ std::uint64_t NativeWorkload::run_repeats(std::uint64_t repeats) {
 // One lap of a large memory takes seconds, and that of a small one less than a call. Since a walk goes on from where
 // it got to, it can be cut anywhere.
 std::uint64_t NativeWorkload::run_steps(std::uint64_t steps) {
+  // Each call of a user's assembly runs its init first, so calls must be few and long.
+  if (workload_.assembly) {
+    run(0, steps);
+    return steps;
+  }
   if (memories_.size() > 1 || workload_.parts[0].kernel->shape.pattern == Pattern::none) return run_repeats(steps);
   run(0, steps * step_iterations);
   return steps * step_iterations;

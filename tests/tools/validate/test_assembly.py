@@ -41,6 +41,13 @@ def test_four_registers_point_into_memory_of_their_own():
     assert faults_per_copy("--asm", "; ".join([*checks, *apart, "mov rax, r15; jmp fine; wrong: ud2; fine:"])) == 0
 
 
+def test_init_is_rare_in_a_run_that_repeats_the_text(tmp_path):
+    """It runs once in 2 ms or more of the loop's time, and a few times while that length is found."""
+    recorded = run_json("record", "-e", "page-faults:u", "--asm", "nop", "--init", FAULTING, "--duration", 0.2,
+                        cwd=tmp_path)
+    assert 0 < recorded["events"][0]["samples"] < 500
+
+
 def test_an_experiment_fills_parameters_into_the_text(tmp_path):
     (tmp_path / "own.toml").write_text(
         f'asm = ".rept {{n}}; {FAULTING}; .endr"\ninit = "nop"\nevents = "page-faults:u"\n[parameters]\nn = [1, 3]')

@@ -205,12 +205,11 @@ class Sweep {
     return valid ? sampler_.rounds().share(point, minus) : std::nullopt;
   }
 
-  /// Of a user's assembly, whose longer loop runs; 1 for any other subject.
+  /// Of a user's assembly, whose timing counts them as its iterations; 1 for any other subject.
   [[nodiscard]] long double copies_per_run() const {
-    const auto& text = request_.where.subject.assembly;
     const auto& timing = engine_.circumstances().timing();
-    if (!text || !timing) return 1;
-    return static_cast<long double>(timing->sum.iterations) / timing->runs * 2 * text->unroll;
+    if (!request_.where.subject.assembly || !timing) return 1;
+    return static_cast<long double>(timing->sum.iterations) / timing->runs;
   }
 
   [[nodiscard]] CurvePoint point_at(std::size_t point) const {

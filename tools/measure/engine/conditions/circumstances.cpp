@@ -189,7 +189,8 @@ void Circumstances::describe_workload(Result& result) const {
     result.heading.push_back(fmt::format("{} ({}) by its own clock: {:.4g} ns per access, {}", name,
                                          place_text(timing_->place), *time, gigabytes_per_second(*rate)));
   } else if (time) {
-    result.heading.push_back(fmt::format("{} by its own clock: {:.4g} ns per iteration", name, *time));
+    result.heading.push_back(fmt::format("{} by its own clock: {:.4g} ns per {}", name, *time,
+                                         options_.subject.assembly ? "copy" : "iteration"));
   } else {
     result.heading.push_back(name + " ran too briefly to time itself; --duration repeats it");
   }
