@@ -10,7 +10,7 @@ pytestmark = needs_data
 LISTS = {"PMUKIT_PERFMON": DATA / "perfmon"}
 DEBIANS_GROUPS = Path("/usr/share/likwid/perfgroups")
 NANOBENCH_CPUS = {"CascadeLakeX": "cascadelake", "SkylakeX": "skylake-sp"}
-LIKWID_MACHINES = {"CLX": "cascadelake", "GNR": "graniterapids", "haswellEP": "haswell-ep"}
+LIKWID_MACHINES = {"CLX": "cascadelake", "GNR": "graniterapids", "SRF": "sierraforest", "haswellEP": "haswell-ep"}
 
 
 def refused(commands):
