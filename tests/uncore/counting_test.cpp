@@ -90,7 +90,7 @@ BOOST_AUTO_TEST_CASE(missing_sbos_are_not_touched) {
   none.hide(on_bus_7f(0x1e, 3));
   none.count("uncore_sbox/event=0x0/");
   BOOST_TEST(none.status("socket0/sbox3") == "absent");
-  BOOST_TEST(none.noted("no box to count on"));
+  BOOST_TEST(none.noted("no box sbox to count on"));
   BOOST_TEST(none.writes.empty());
 }
 
