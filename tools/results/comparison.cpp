@@ -17,6 +17,9 @@ using Quantity = StoredResult::Quantity;
 /// Clocks and rates that are measured never come out the same twice.
 constexpr double same_within = 0.02;
 
+/// An interval wider than this share of its value comes from coarse thresholds: `auto` steps by an eighth of an octave.
+constexpr double coarse_width = 0.25;
+
 /// What may explain a difference, by its place in the JSON.
 constexpr std::string_view condition_paths[] = {"machine.model",
                                                 "machine.stepping",
@@ -178,6 +181,14 @@ void expect_comparable(std::span<const StoredResult> results) {
   }
 }
 
+bool has_coarse_median(const StoredResult& result) {
+  const std::vector<Quantity> quantities = result.quantities();
+  return std::any_of(quantities.begin(), quantities.end(), [](const Quantity& one) {
+    return one.is_bounded && one.name == "p50" && one.value && one.low && one.high &&
+           *one.high - *one.low > coarse_width * *one.value;
+  });
+}
+
 bool any_is_simulated(std::span<const StoredResult> results) {
   return std::any_of(results.begin(), results.end(),
                      [](const StoredResult& one) { return one["simulated"].text() == "true"; });
@@ -244,6 +255,8 @@ Result compare(std::span<const StoredResult> results) {
   if (std::any_of(results.begin(), results.end(), is_single))
     result.notes.emplace_back(
         "one run does not show how much runs differ by themselves; count with --repeat for intervals");
+  if (std::any_of(results.begin(), results.end(), has_coarse_median))
+    result.notes.emplace_back("wide bins hide differences within them; sweep with --thresholds auto for narrow ones");
   return result;
 }
 

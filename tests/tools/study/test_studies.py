@@ -38,6 +38,16 @@ def test_compare_finds_the_difference_and_its_cause(sweeps):
     assert lines_of(sweeps / "all.gp")["remote.json"][0][0] == pytest.approx(160 / 2.5, rel=0.01)
 
 
+@pytest.mark.parametrize("thresholds, verdict", [("128,512", "not-told-apart"), ("auto", "higher")])
+def test_compare_says_when_the_bins_hide_a_difference_and_its_advice_works(thresholds, verdict, tmp_path):
+    for node in ("local", "remote"):
+        run("sweep", *SIM, "--workload", f"chase:1G,node={node}", "--thresholds", thresholds, "-o", f"{node}.json",
+            cwd=tmp_path)
+    done = run("compare", "local.json", "remote.json", cwd=tmp_path)
+    assert ("--thresholds auto" in done.stderr) == (thresholds != "auto")
+    assert verdict in next(line for line in done.stdout.splitlines() if " p50 " in line)
+
+
 def test_compare_reads_sweeps_from_before_there_were_summaries(sweeps, tmp_path):
     old = json.loads((sweeps / "local.json").read_text())
     del old["summary"], old["workload"], old["version"], old["machine"]["core_hz"]
