@@ -108,16 +108,17 @@ double parse_real(std::string_view text, std::string_view what, double min, doub
   bad_input("{} must be a number from {} to {}, not '{}'", what, min, max, text);
 }
 
-std::uint64_t parse_size(std::string_view text, std::string_view what, std::uint64_t min, std::uint64_t max) {
+std::uint64_t parse_size(std::string_view text, std::string_view what, std::uint64_t min, std::uint64_t max,
+                         Kilo kilo) {
   const std::string size = upper(trim(text));
   const std::size_t digits = std::min(size.find_first_not_of("0123456789"), size.size());
   const std::string_view unit = trim(std::string_view(size).substr(digits));
   const auto count = to_number(std::string_view(size).substr(0, digits), 10);
-  int shift = 0;
+  std::uint64_t scale = 1;
   for (const std::string prefix : {"", "K", "M", "G"}) {
-    const bool matches = unit == prefix || unit == prefix + "B" || (shift > 0 && unit == prefix + "IB");
-    if (matches && count && *count <= max >> shift && *count << shift >= min) return *count << shift;
-    shift += 10;
+    const bool matches = unit == prefix || unit == prefix + "B" || (scale > 1 && unit == prefix + "IB");
+    if (matches && count && *count <= max / scale && *count * scale >= min) return *count * scale;
+    scale *= static_cast<std::uint64_t>(unit.ends_with("IB") ? Kilo::binary : kilo);
   }
   bad_input("{} must be a size such as 32K or 64M, from {} to {} bytes, not '{}'", what, min, max, text);
 }

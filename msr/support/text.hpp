@@ -36,9 +36,11 @@ bool add_once(std::vector<std::string>& texts, const std::string& text, std::siz
 [[nodiscard]] std::uint64_t parse_number(std::string_view text, std::string_view what, std::uint64_t min = 0,
                                          std::uint64_t max = UINT64_MAX);
 [[nodiscard]] double parse_real(std::string_view text, std::string_view what, double min, double max);
-/// Bytes, with an optional binary unit: `4096`, `32K`, `64M`, `1GiB`.
+/// What K stands for. Memory is counted in binary units and bandwidth in decimal ones; KiB is binary in both.
+enum class Kilo : std::uint16_t { binary = 1024, decimal = 1000 };
+/// Bytes, with an optional unit: `4096`, `32K`, `64M`, `1GiB`.
 [[nodiscard]] std::uint64_t parse_size(std::string_view text, std::string_view what, std::uint64_t min,
-                                       std::uint64_t max);
+                                       std::uint64_t max, Kilo kilo = Kilo::binary);
 /// The index of `text` among `choices`, in any letter case.
 [[nodiscard]] std::size_t parse_choice(std::string_view text, std::string_view what,
                                        const std::vector<std::string>& choices);

@@ -25,6 +25,11 @@ BOOST_AUTO_TEST_CASE(numbers_are_strict) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(bandwidths_take_decimal_units_unless_they_say_otherwise) {
+  BOOST_TEST(parse_size("40GB", "rate", 1, UINT64_MAX, Kilo::decimal) == 40'000'000'000U);
+  BOOST_TEST(parse_size("1GiB", "rate", 1, UINT64_MAX, Kilo::decimal) == 1'073'741'824U);
+}
+
 BOOST_AUTO_TEST_CASE(sizes_take_binary_units) {
   BOOST_TEST(parse_size("64m", "size", 1, 1 << 30) == 67108864U);
   BOOST_TEST(parse_size("32 KiB", "size", 1, 1 << 30) == 32768U);

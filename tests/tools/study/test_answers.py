@@ -80,8 +80,8 @@ def test_a_load_keeps_its_rate_and_slows_only_its_own_socket():
     results = [under(rate) for rate in ("0", "10G", "40G", "max")]
     times = [result["workload"]["ns_per_access"] for result in results]
     assert times == sorted(set(times)) and times[0] == pytest.approx(88, rel=0.01)
-    assert results[2]["load"] == {"cpus": list(range(4, 12)), "limit": 40 << 30,
-                                  "bytes_per_second": pytest.approx(40 << 30, rel=0.01)}
+    assert results[2]["load"] == {"cpus": list(range(4, 12)), "limit": 40e9,
+                                  "bytes_per_second": pytest.approx(40e9, rel=0.01)}
     assert under("max", "remote")["workload"]["ns_per_access"] == pytest.approx(140, rel=0.01)
 
 
@@ -89,7 +89,7 @@ def test_the_memory_controllers_see_the_load_that_is_reported():
     result = run_json("stat", *SIM, "-e", "UNC_M_CAS_COUNT.RD", "--duration", 0.1, "--load", "others", "--load-rate",
                       "20G")
     assert result["load"]["cpus"] == [0, 1, *range(3, 12)]
-    assert 64 * result["totals"][0]["value"] / result["seconds"] == pytest.approx(20 << 30, rel=0.01)
+    assert 64 * result["totals"][0]["value"] / result["seconds"] == pytest.approx(20e9, rel=0.01)
 
 
 @pytest.mark.parametrize("options, status, message", [

@@ -51,4 +51,4 @@ def test_a_load_stays_within_its_rate_and_the_command_off_its_cpu():
     cpu = min(os.sched_getaffinity(0))
     check = f"import os, time; time.sleep(0.1); assert {cpu} not in os.sched_getaffinity(0)"
     result = run_json("stat", "-e", "task-clock", "--load", cpu, "--load-rate", "100M", "--", "python3", "-c", check)
-    assert 0 < result["load"]["bytes_per_second"] <= 100 << 20
+    assert 0 < result["load"]["bytes_per_second"] <= 100e6

@@ -133,5 +133,5 @@ def test_local_against_remote(tmp_path):
 
 def test_latency_against_load(tmp_path):
     curve = shipped("loaded-latency", tmp_path)["ns_per_access"]
-    assert curve[0] == (0, pytest.approx(88, rel=0.01)) and curve[1][0] == pytest.approx(5 * 2**30 / 1e9, rel=0.01)
+    assert curve[0] == (0, pytest.approx(88, rel=0.01)) and curve[1][0] == pytest.approx(5, rel=0.01)
     assert curve[-1][1] > 2 * curve[0][1]

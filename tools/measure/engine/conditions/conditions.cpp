@@ -12,7 +12,7 @@
 namespace pmukit {
 namespace {
 
-constexpr std::uint64_t lowest_load_rate = 1 << 20, highest_load_rate = std::uint64_t{1} << 44;
+constexpr std::uint64_t lowest_load_rate = 1'000'000, highest_load_rate = 20'000'000'000'000;
 
 bool means_none(std::string_view text) { return trim(text).empty() || equal_ignoring_case(trim(text), "none"); }
 
@@ -130,7 +130,7 @@ void place_conditions(Host& host, const MeasureOptions& measured, Placement& pla
   if (rate == "0") return;  // The idle end of a curve.
   if (!rate.empty() && rate != "max") {
     conditions.load_rate = parse_size(rate.substr(0, rate.size() - (rate.ends_with("/s") ? 2 : 0)), "--load-rate",
-                                      lowest_load_rate, highest_load_rate);
+                                      lowest_load_rate, highest_load_rate, Kilo::decimal);
   }
   conditions.load = std::move(cpus);
 }
