@@ -33,4 +33,6 @@ std::string to_string(const Scope& scope) {
   return "none";
 }
 
+bool names_a_total(std::string_view scope) { return scope == "total" || scope.starts_with("cpu_"); }
+
 }  // namespace pmukit

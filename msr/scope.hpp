@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "pmukit/msr/support/affinity.hpp"
@@ -45,5 +46,7 @@ struct Scope {
 
 /// "cpu3", "socket0/ha1", "socket0", "process", "total".
 [[nodiscard]] std::string to_string(const Scope& scope);
+/// As Scope::is_total, for such a text in a stored result.
+[[nodiscard]] bool names_a_total(std::string_view scope);
 
 }  // namespace pmukit

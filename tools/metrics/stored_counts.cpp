@@ -6,32 +6,23 @@
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
+#include "pmukit/topology/cpu_list.hpp"
 
 namespace pmukit {
 namespace {
 
 constexpr std::size_t max_stored_bytes = std::size_t{1} << 30;
 
-std::span<const Value> list_in(const Value& value) {
-  const auto* list = std::get_if<Value::List>(&value.get());
-  return list == nullptr ? std::span<const Value>() : *list;
-}
-
-std::optional<int> number_after(std::string_view text, std::string_view prefix) {
-  const auto number = text.starts_with(prefix) ? to_number(text.substr(prefix.size()), 10) : std::nullopt;
-  return number && *number <= INT32_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
-}
-
 /// The reverse of to_string(Scope).
 std::optional<Scope> parse_scope(std::string_view text) {
   if (text == "process") return Scope::process();
   if (text == "total") return Scope::total();
-  if (const auto cpu = number_after(text, "cpu")) return Scope::cpu(*cpu);
+  if (const auto cpu = number_after("cpu", text)) return Scope::cpu(*cpu);
   const std::size_t slash = text.find('/');
-  const auto socket = number_after(text.substr(0, slash), "socket");
+  const auto socket = number_after("socket", text.substr(0, slash));
   if (!socket) return text.starts_with("thread") ? std::optional(Scope::process()) : std::nullopt;
   if (slash == std::string_view::npos) return Scope::socket(*socket);
-  const auto core = number_after(text.substr(slash + 1), "core");
+  const auto core = number_after("core", text.substr(slash + 1));
   return core ? Scope::core(*socket, *core) : Scope::box(*socket, std::string(text.substr(slash + 1)));
 }
 
@@ -58,12 +49,12 @@ std::string code_of(const Value& entry) {
 class StatJsonReader {
  public:
   StatJsonReader(const Value& file, const std::string& origin) : origin_(origin) {
-    for (const Value& row : list_in(file["readings"])) add_reading(row, counts_.whole);
+    for (const Value& row : items_of(file["readings"])) add_reading(row, counts_.whole);
     if (counts_.whole.readings.empty())
       bad_input("{} has no readings; store them with `pmukit stat --format json -o FILE`", origin);
     counts_.whole.seconds = file[file["counted_seconds"].is_null() ? "seconds" : "counted_seconds"].number();
-    read_intervals(list_in(file["intervals"]));
-    read_codes(list_in(file["events"]));
+    read_intervals(items_of(file["intervals"]));
+    read_codes(items_of(file["events"]));
     read_machine(file["machine"], file["formula_inputs"]);
     counts_.simulated = file["simulated"].text() == "true";
   }
@@ -110,12 +101,12 @@ class StatJsonReader {
   void read_machine(const Value& machine, const Value& inputs) {
     counts_.model = machine["model"].text();
     if (!machine["smt"].is_null())
-      counts_.machine.smt = machine["smt"].text() == "true" && list_in(machine["offline"]).empty();
+      counts_.machine.smt = machine["smt"].text() == "true" && items_of(machine["offline"]).empty();
     if (!inputs["smt"].is_null()) counts_.machine.smt = inputs["smt"].text() == "true";
     counts_.machine.tsc_hz = inputs["tsc_hz"].number();
     counts_.machine.sockets = inputs["sockets"].number();
-    for (const Value& entry : list_in(inputs["cpus"])) {
-      const auto cpu = number_after(entry["cpu"].text(), "");
+    for (const Value& entry : items_of(inputs["cpus"])) {
+      const auto cpu = number_after("", entry["cpu"].text());
       const auto core = parse_scope(entry["core"].text());
       if (!cpu || !core) continue;
       counts_.machine.core_of[*cpu] = *core;

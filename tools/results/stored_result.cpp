@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pmukit/msr/scope.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/tools/results/latency_fit.hpp"
 
 namespace pmukit {
 namespace {
-
-std::span<const Value> stored_rows(const Value& table) {
-  const auto* rows = std::get_if<Value::List>(&table.get());
-  return rows != nullptr ? std::span(*rows) : std::span<const Value>();
-}
 
 std::uint64_t stored_threshold(const Value& value) {
   constexpr double highest = 1e18;
@@ -25,7 +21,7 @@ StoredResult::StoredResult(std::string label, Value json) : label_(std::move(lab
   const bool is_measurement = json_["schema"].number() == 1.0 && json_["spread"].is_null();
   if (!is_measurement || (!is_sweep() && json_["totals"].is_null()))
     bad_input("{} is not the JSON of a sweep or of stat. Make one with -o FILE.json", label_);
-  for (const Value& row : stored_rows(json_["points"])) {
+  for (const Value& row : items_of(json_["points"])) {
     CurvePoint& point = points_.emplace_back(CurvePoint{stored_threshold(row["threshold"])});
     if (const auto share = row["share"].number())
       point.share = Share{*share, row["low"].number(), row["high"].number()};
@@ -47,7 +43,7 @@ std::uint64_t StoredResult::reference() const { return stored_threshold(json_["r
 
 void StoredResult::add_latencies(std::vector<Quantity>& quantities) const {
   std::vector<Quantity> in_cycles;
-  for (const Value& row : stored_rows(json_["summary"]))
+  for (const Value& row : items_of(json_["summary"]))
     in_cycles.push_back(
         {row["name"].text(), "cycles", row["cycles"].number(), row["low"].number(), row["high"].number(), true});
   if (in_cycles.empty()) {
@@ -65,9 +61,9 @@ void StoredResult::add_latencies(std::vector<Quantity>& quantities) const {
 void StoredResult::add_counts(std::vector<Quantity>& quantities) const {
   const double repeats = json_["repeats"].number().value_or(1);
   for (const auto& [table, name_key] : {std::pair{"totals", "event"}, {"metrics", "name"}}) {
-    for (const Value& row : stored_rows(json_[table])) {
+    for (const Value& row : items_of(json_[table])) {
       const std::string scope = row["scope"].text();
-      if (scope != "total" && !scope.starts_with("cpu_")) continue;
+      if (!names_a_total(scope)) continue;
       Quantity quantity{row[name_key].text() + (scope == "total" ? "" : " on " + scope), row["unit"].text(),
                         row["value"].number(), row["low"].number(), row["high"].number()};
       if (const auto deviation = row["stddev"].number(); deviation && quantity.value && repeats > 1) {

@@ -124,4 +124,9 @@ Value parse_json(std::string_view text, std::string_view origin) {
   }
 }
 
+std::span<const Value> items_of(const Value& value) {
+  const auto* list = std::get_if<Value::List>(&value.get());
+  return list != nullptr ? std::span(*list) : std::span<const Value>();
+}
+
 }  // namespace pmukit

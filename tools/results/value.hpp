@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -58,6 +59,9 @@ class Value {
  private:
   Variant value_;
 };
+
+/// Empty unless it is a list: in a stored result anything may be missing, or of another type.
+[[nodiscard]] std::span<const Value> items_of(const Value& value);
 
 [[nodiscard]] std::string to_json(const Value& value);
 /// Bad input that names `origin` if the text is not JSON.

@@ -10,11 +10,6 @@
 
 namespace pmukit {
 
-[[nodiscard]] inline std::span<const Value> items_of(const Value& value) {
-  const auto* list = std::get_if<Value::List>(&value.get());
-  return list != nullptr ? std::span(*list) : std::span<const Value>();
-}
-
 [[nodiscard]] inline std::span<const Value::Map::value_type> members_of(const Value& value) {
   const auto* map = std::get_if<Value::Map>(&value.get());
   return map != nullptr ? std::span(*map) : std::span<const Value::Map::value_type>();

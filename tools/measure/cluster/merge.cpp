@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "pmukit/msr/reading.hpp"
+#include "pmukit/msr/scope.hpp"
 #include "pmukit/msr/support/error.hpp"
 #include "pmukit/msr/support/file.hpp"
 #include "pmukit/msr/support/text.hpp"
@@ -13,11 +14,6 @@
 
 namespace pmukit {
 namespace {
-
-std::span<const Value> rows_under(const Value& json, std::string_view key) {
-  const auto* list = std::get_if<Value::List>(&json[key].get());
-  return list != nullptr ? std::span(*list) : std::span<const Value>();
-}
 
 /// A sum of readings. An absent box stays out, and any other reading with no value makes it null.
 struct MergedSum {
@@ -41,7 +37,7 @@ struct MergedSum {
 /// What was measured: the workload or the command, as typed. The ranks of one job are one subject, whatever each ran.
 std::string subject_of(const Value& json) {
   if (!json["rank"].is_null()) return "";
-  const auto typed = rows_under(json, "command_line");
+  const auto typed = items_of(json["command_line"]);
   for (std::size_t i = 0; i < typed.size(); ++i) {
     const std::string word = typed[i].text();
     if (word == "--") return Value(Value::List(typed.begin() + i + 1, typed.end())).text();
@@ -85,10 +81,10 @@ class JoinedCounts {
     subjects_.insert(origin.subject);
     note_rank(json, origin);
     expect_same_encodings(json, origin);
-    for (const Value& reading : rows_under(json, "readings")) add_reading(reading, origin);
-    for (const Value& metric : rows_under(json, "metrics")) add_metric(metric, origin);
-    for (const Value& region : rows_under(json, "region_totals")) add_region(region, origin);
-    for (const Value& point : rows_under(json, "points")) add_point(json, point, origin);
+    for (const Value& reading : items_of(json["readings"])) add_reading(reading, origin);
+    for (const Value& metric : items_of(json["metrics"])) add_metric(metric, origin);
+    for (const Value& region : items_of(json["region_totals"])) add_region(region, origin);
+    for (const Value& point : items_of(json["points"])) add_point(json, point, origin);
   }
 
   Result finish(bool of_sweeps) && {
@@ -131,7 +127,7 @@ class JoinedCounts {
 
   void expect_same_encodings(const Value& json, const Origin& origin) {
     std::map<std::string, std::string> bits;
-    for (const Value& event : rows_under(json, "events")) {
+    for (const Value& event : items_of(json["events"])) {
       for (const char* part : {"unit", "config", "extra", "user", "kernel"})
         bits[event["name"].text()] += event[part].text() + ' ';
     }
@@ -172,7 +168,7 @@ class JoinedCounts {
     const std::string scope = metric["scope"].text();
     metrics_.rows.push_back({origin.model, origin.host, origin.rank, metric["name"], scope, metric["value"],
                              metric["unit"], origin.subject});
-    if (scope != "total" && !scope.starts_with("cpu_")) return;
+    if (!names_a_total(scope)) return;
     const std::string name =
         scope == "total" ? metric["name"].text() : fmt::format("{}/{}/", scope, metric["name"].text());
     spreads_[{origin.model, {}, name, {}, metric["unit"], "ranks", origin.subject}].add(metric["value"], origin.name());
@@ -186,7 +182,7 @@ class JoinedCounts {
 
   void add_point(const Value& json, const Value& point, const Origin& origin) {
     // Shares are relative to the first event of the sweep, so only those with the same one compare.
-    const auto events = rows_under(json, "events");
+    const auto events = items_of(json["events"]);
     const Value name = json["field"].text() == "ldlat" || events.empty() ? "load-latency" : events[0]["name"];
     std::vector<Value>& row =
         points_.rows.emplace_back(std::vector<Value>{origin.model, origin.host, origin.rank, name});
